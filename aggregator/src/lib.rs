@@ -1,0 +1,1 @@
+//! Watermarks, windows, measures, joins and DWS rows.

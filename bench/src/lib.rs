@@ -1,0 +1,1 @@
+//! The bare loops that the benchmarks measure weir against.

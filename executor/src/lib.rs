@@ -1,0 +1,3 @@
+//! Workflows, their versions, alert episodes and notifiers.
+
+pub mod alert;

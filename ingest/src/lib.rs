@@ -1,0 +1,4 @@
+//! Sources, parsing, GeoIP, duplicates and ODS rows.
+
+pub mod inbox;
+pub mod record;

@@ -1,0 +1,1 @@
+//! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.

@@ -1,0 +1,73 @@
+//! The one error type: a short message, an optional detail and an optional hint.
+
+use std::fmt::Display;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What the caller should do about an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The usage, configuration, workflow or table layout is wrong. Exits 2.
+    Usage,
+    /// The work failed, and trying again will not help. Exits 1.
+    Failure,
+    /// A server did not answer. Worth retrying; the call may still have taken effect.
+    Unavailable,
+    /// Another process holds the store, or has taken it over.
+    Held,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}{}{}", labelled("", .detail), labelled("hint: ", .hint))]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub detail: Option<String>,
+    /// What the user can do about it.
+    pub hint: Option<String>,
+}
+
+fn labelled(label: &str, text: &Option<String>) -> String {
+    text.as_ref().map_or_else(String::new, |text| format!("\n  {label}{}", text.replace('\n', "\n  ")))
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), detail: None, hint: None }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub fn failure(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failure, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    #[must_use]
+    pub fn detail(mut self, detail: impl Display) -> Self {
+        self.detail = Some(detail.to_string());
+        self
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+}
+
+/// The known name closest to a mistyped one, if any is close.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}

@@ -1,0 +1,123 @@
+//! Row keys. Parts are joined by `:`, and escaped so that different parts never give the same key.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use crate::Millis;
+use crate::zone::{CENTURY, TextTime};
+
+/// The length of `SSSyyMMddHHmmss`.
+pub const EVENT_TIME_DIGITS: usize = 15;
+
+fn is_reserved(c: char) -> bool {
+    matches!(c, '%' | ':' | '#') || c.is_control()
+}
+
+/// Appends a part, with `%`, `:`, `#` and control characters percent-encoded.
+pub fn push_part(key: &mut String, part: &str) {
+    // 0xc2 starts the control characters beyond ASCII.
+    let suspect = |byte: u8| (byte < 0x20) | matches!(byte, b'%' | b':' | b'#' | 0x7f | 0xc2);
+    if !part.bytes().fold(false, |found, byte| found | suspect(byte)) {
+        return key.push_str(part);
+    }
+    for c in part.chars() {
+        if is_reserved(c) {
+            for byte in c.encode_utf8(&mut [0; 4]).bytes() {
+                let _ = write!(key, "%{byte:02X}");
+            }
+        } else {
+            key.push(c);
+        }
+    }
+}
+
+/// Undoes [`push_part`]. Given several parts, it leaves the `:` between them.
+pub fn decode(encoded: &str) -> Cow<'_, str> {
+    let mut pieces = encoded.split('%');
+    let first = pieces.next().unwrap_or_default();
+    if first.len() == encoded.len() {
+        return Cow::Borrowed(encoded);
+    }
+    let mut bytes = first.as_bytes().to_vec();
+    for piece in pieces {
+        match piece.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((byte, rest)) => bytes.extend([byte].iter().chain(rest.as_bytes())),
+            None => bytes.extend(b"%".iter().chain(piece.as_bytes())),
+        }
+    }
+    Cow::Owned(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// `SSSyyMMddHHmmss:principal:type:country:region:city`. `local` is the event time plus the zone's offset.
+pub fn event(local: Millis, principal: &str, event_type: &str, place: [&str; 3]) -> String {
+    let parts = principal.len() + event_type.len() + place.iter().map(|part| part.len()).sum::<usize>();
+    let mut key = String::with_capacity(EVENT_TIME_DIGITS + 5 + parts);
+    let millis = local.rem_euclid(1000);
+    key.extend([millis / 100, millis / 10 % 10, millis % 10].map(|digit| char::from(b'0' + digit as u8)));
+    key.push_str(TextTime::new(local).as_str());
+    for part in [principal, event_type] {
+        key.push(':');
+        push_part(&mut key, part);
+    }
+    for part in place {
+        for (index, word) in part.split(' ').enumerate() {
+            key.push(if index == 0 { ':' } else { '_' });
+            push_part(&mut key, word);
+        }
+    }
+    key
+}
+
+/// The key of the `nth` event, from 1, among those that share `key`.
+pub fn numbered(key: &str, nth: u32) -> String {
+    if nth == 1 { key.to_owned() } else { format!("{key}#{nth}") }
+}
+
+/// The local time in an ODS key.
+pub fn event_time(key: &str) -> Option<Millis> {
+    Some(TextTime::parse(key.get(3..EVENT_TIME_DIGITS)?)? + key.get(..3)?.parse::<Millis>().ok()?)
+}
+
+/// In a table whose keys start with `yyMMddHHmmss`: a bound that the rows of `local` and later sort at or above.
+pub fn time_bound(local: Millis) -> String {
+    match local {
+        _ if local <= CENTURY.start => String::new(),
+        _ if local >= CENTURY.end => "~".into(),
+        _ => TextTime::new(local).as_str().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn the_documented_key() {
+        let local = 1_665_931_161_234 + 8 * 3_600_000;
+        let key = event(local, "user1234@example.com", "iot_temp_warn", ["US", "California", "Mountain View"]);
+        assert_eq!(key, "234221016223921:user1234@example.com:iot_temp_warn:US:California:Mountain_View");
+        assert_eq!(event_time(&key), Some(local));
+        assert!(event(local, "a:b #%\n\u{85}°", "t", [""; 3]).ends_with(":a%3Ab %23%25%0A%C2%85°:t:::"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_key_gives_back_its_time_and_parts(
+            local in CENTURY,
+            principal in "(?s)([:%#a3A \n\u{85}]|.){0,12}",
+            event_type in "(?s)([:%#]|.){0,6}",
+            city in "(?s)([:%# ]|.){0,6}",
+        ) {
+            let key = event(local, &principal, &event_type, ["", "", &city]);
+            let parts: Vec<_> = key.split(':').map(decode).collect();
+            prop_assert_eq!(&parts[1..], [&*principal, &event_type, "", "", &city.replace(' ', "_")]);
+            prop_assert_eq!(event_time(&key), Some(local));
+            prop_assert!(!key.contains(|c: char| c == '#' || c.is_control()));
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The `weir` command line.
+
+mod commands;
+mod output;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Parser;
+use weir_schemas::ErrorKind;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An exact event pipeline: events in; raw rows, event-time aggregates and alerts out.
+#[derive(Parser)]
+#[command(version, after_help = "Set WEIR_LOG to error, warn, info or debug to choose how much is logged.")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).init();
+    match cli.command.run() {
+        Ok(code) => code,
+        // As in `weir events | head`: the reader has what it wanted.
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let label = if std::io::stderr().is_terminal() { "\x1b[1;31merror:\x1b[0m" } else { "error:" };
+            eprintln!("{label} {error:#}");
+            let kind = error.downcast_ref::<weir_schemas::Error>().map(|error| error.kind);
+            ExitCode::from(if kind == Some(ErrorKind::Usage) { 2 } else { 1 })
+        }
+    }
+}

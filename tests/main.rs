@@ -1,0 +1,1 @@
+//! Every integration test, in one binary. Those that need servers fail without them: `tests/run` starts the stack.
