@@ -1,11 +1,53 @@
 //! An event is its ODS row. Live runs and backtracks both read this form, so they cannot disagree.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use crate::extra::{self, Extra};
+use crate::json::{self, Object};
 use crate::packed::Cells;
+use crate::path::Field;
 use crate::rows::Row;
 use crate::table::ods;
 use crate::{Millis, codec};
+
+/// The JSON type that a location field usually has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usual {
+    Text,
+    Number,
+    Flag,
+}
+
+/// One field of `source.location`.
+#[derive(Clone, Copy, Debug)]
+pub struct LocationField {
+    pub name: &'static str,
+    pub column: usize,
+    pub usual: Usual,
+}
+
+/// In the order of their columns, which are adjacent.
+pub const LOCATION: [LocationField; 12] = [
+    LocationField { name: "ipAddress", column: ods::IP_ADDRESS, usual: Usual::Text },
+    LocationField { name: "ipv6", column: ods::IPV6, usual: Usual::Flag },
+    LocationField { name: "isp", column: ods::ISP, usual: Usual::Text },
+    LocationField { name: "domain", column: ods::DOMAIN, usual: Usual::Text },
+    LocationField { name: "elevation", column: ods::ELEVATION, usual: Usual::Number },
+    LocationField { name: "latitude", column: ods::LATITUDE, usual: Usual::Number },
+    LocationField { name: "longitude", column: ods::LONGITUDE, usual: Usual::Number },
+    LocationField { name: "zipcode", column: ods::ZIPCODE, usual: Usual::Text },
+    LocationField { name: "timezone", column: ods::TIMEZONE, usual: Usual::Text },
+    LocationField { name: "city", column: ods::CITY, usual: Usual::Text },
+    LocationField { name: "region", column: ods::REGION, usual: Usual::Text },
+    LocationField { name: "country", column: ods::COUNTRY, usual: Usual::Text },
+];
+
+/// Whether a location with these columns is taken to have been sent with `"elevation": null`, as Rengine's are.
+pub fn implies_null_elevation(has: impl Fn(&LocationField) -> bool) -> bool {
+    LOCATION.iter().all(|field| has(field) != (field.column == ods::ELEVATION))
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -59,8 +101,130 @@ impl Event {
         });
     }
 
-    /// The event as it was sent, in one line of RengineEvent JSON.
+    #[inline]
+    pub fn extra(&self) -> Extra<'_> {
+        Extra(self.cells().text(ods::EXTRA))
+    }
+
+    /// The body. A string that holds a JSON object counts as that object.
+    #[inline]
+    pub fn body(&self) -> Option<Field<'_>> {
+        let (body, extra) = (self.cells().text(ods::BODY), self.extra());
+        if body.is_empty() {
+            extra.sent(extra::EVENT, "body").map(Field::of)
+        } else if extra.body_is_json() {
+            Some(Field::of(body))
+        } else if body.trim_ascii_start().starts_with('{') && json::is_valid(body) {
+            Some(Field::Json(body.trim_ascii().into()))
+        } else {
+            Some(Field::Text(body.into()))
+        }
+    }
+
+    /// The principals as a JSON array of strings.
+    pub fn principals(&self) -> String {
+        let joined = self.cells().text(ods::PRINCIPALS);
+        match self.extra().sent(extra::SOURCE, "principals") {
+            Some(sent) if sent.starts_with('[') => {
+                json::strings(json::elements(sent).map(|each| Field::of(each).into_text().unwrap_or_default()))
+            }
+            _ if joined.is_empty() => json::strings::<&str>([]),
+            Some(_) => json::strings([joined]),
+            None => json::strings(joined.split('|')),
+        }
+    }
+
+    /// A location field, sent or filled by GeoIP, in its usual type if it can have that.
+    pub fn location_field(&self, field: &LocationField) -> Option<Field<'_>> {
+        match (self.cells().text(field.column), field.usual) {
+            ("", _) => None,
+            (flag, Usual::Flag) => Some(Field::Bool(flag == "1")),
+            (number, Usual::Number) if json::is_number(number) && json::is_valid(number) => {
+                Some(Field::Number(number.trim_ascii_end()))
+            }
+            (text, _) => Some(Field::Text(text.into())),
+        }
+    }
+
+    /// The location as a JSON object: the fields that are not NULL, and the keys that weir does not know.
+    pub fn location(&self) -> Option<String> {
+        let mut location = Object::default();
+        for field in &LOCATION {
+            if let Some(value) = self.location_field(field) {
+                location.json(field.name, &value.to_json());
+            }
+        }
+        for (key, value) in json::members(self.extra().get(extra::LOCATION).unwrap_or_default()) {
+            if LOCATION.iter().all(|field| field.name != key) {
+                location.json(&key, value);
+            }
+        }
+        (!location.is_empty()).then(|| location.finish())
+    }
+
+    /// Whether GeoIP filled each column, as a bit at the column's place.
+    #[inline]
+    pub fn filled_columns(&self) -> u32 {
+        let Some(names) = self.extra().get(extra::GEOIP) else { return 0 };
+        let field = |name: Cow<'_, str>| LOCATION.iter().find(|field| field.name == name);
+        json::elements(names).filter_map(json::text).filter_map(field).fold(0, |bits, field| bits | 1 << field.column)
+    }
+
+    /// The event as it was sent, in one line of RengineEvent JSON. What GeoIP filled is left out.
     pub fn to_json(&self) -> String {
-        todo!()
+        let (cells, extra) = (self.cells(), self.extra());
+        let column = |column| Some(cells.text(column)).filter(|text| !text.is_empty());
+        let text = |place| column(place).map(|text| Field::Text(text.into()));
+        let raw = |json: &str| Field::Json(json.to_owned().into());
+
+        let mut source = Level::new(extra, extra::SOURCE);
+        source.add("time", column(ods::SOURCE_TIME).map(|_| Field::Int(self.time())));
+        source.add("principals", column(ods::PRINCIPALS).map(|_| raw(&self.principals())));
+        source.add("location", self.sent_location());
+
+        let mut event = Level::new(extra, extra::EVENT);
+        event.add("id", text(ods::ID));
+        event.add("type", text(ods::TYPE));
+        event.add("observedTime", extra.get(extra::OBSERVED_TIME).map(raw).or(self.observed_at().map(Field::Int)));
+        event.add("body", if extra.body_is_json() { column(ods::BODY).map(raw) } else { text(ods::BODY) });
+        event.add("source", source.finish());
+        let attributes = if extra.get(extra::LABELS).is_some() { "labels" } else { "attributes" };
+        event.add(attributes, column(ods::ATTRIBUTES).map(raw));
+        event.finish().map_or_else(|| "{}".into(), |event| event.to_json().into_owned())
+    }
+
+    fn sent_location(&self) -> Option<Field<'static>> {
+        let filled = self.filled_columns();
+        let sent = |field: &LocationField| self.location_field(field).filter(|_| filled & 1 << field.column == 0);
+        let null_elevation =
+            implies_null_elevation(|field| sent(field).is_some()) && self.extra().get(extra::NO_ELEVATION).is_none();
+        let mut location = Level::new(self.extra(), extra::LOCATION);
+        for field in &LOCATION {
+            location.add(field.name, sent(field).or(null_elevation.then_some(Field::Null)));
+        }
+        location.finish()
+    }
+}
+
+/// One object of an event, put together from columns and from the members that `extra` keeps as they were sent.
+struct Level<'a> {
+    kept: &'a str,
+    object: Object,
+}
+
+impl<'a> Level<'a> {
+    fn new(extra: Extra<'a>, level: &str) -> Self {
+        Self { kept: extra.get(level).unwrap_or_default(), object: Object::default() }
+    }
+
+    fn add(&mut self, key: &str, value: Option<Field<'_>>) {
+        if let Some(value) = value.filter(|_| json::member(self.kept, key).is_none()) {
+            self.object.json(key, &value.to_json());
+        }
+    }
+
+    fn finish(mut self) -> Option<Field<'static>> {
+        json::members(self.kept).for_each(|(key, value)| self.object.json(&key, value));
+        (!self.object.is_empty()).then(|| Field::Json(self.object.finish().into()))
     }
 }

@@ -4,8 +4,54 @@ use std::collections::BTreeMap;
 
 use crate::config::ValueRule;
 use crate::event::Event;
+use crate::json;
+use crate::path::{Field, Step};
+
+/// Keeps every sum of squares finite.
+const LARGEST: f64 = 1e100;
 
 /// The value under these rules, whatever the event's `value` column holds.
-pub fn read(_event: &Event, _rules: &BTreeMap<String, ValueRule>) -> Option<f64> {
-    todo!()
+pub fn read(event: &Event, rules: &BTreeMap<String, ValueRule>) -> Option<f64> {
+    let rule = rules.get(event.event_type());
+    let candidate = candidate(event, rule)?;
+    let Some(valid) = rule.and_then(|rule| rule.valid.as_ref()) else { return Some(candidate) };
+    let mut event = event.clone();
+    event.set_value(Some(candidate));
+    (valid.test(&event) == Ok(true)).then_some(candidate)
+}
+
+fn candidate(event: &Event, rule: Option<&ValueRule>) -> Option<f64> {
+    // The path `value` names what is being looked for, so it can only mean the default.
+    let path = rule.and_then(|rule| rule.path.as_ref());
+    match path.filter(|path| !matches!(path.steps(), [Step::Key(name)] if name == "value")) {
+        Some(path) => path.number(event),
+        None => match event.body()? {
+            Field::Json(body) => Field::of(json::member(&body, "value")?).number(),
+            body => body.number(),
+        },
+    }
+}
+
+/// Reads a number that is followed at most by a unit with no digit in it.
+pub fn parse(text: &str) -> Option<f64> {
+    let text = text.trim_start();
+    // The unit has no digit, so the number ends at the last one.
+    let end = text.bytes().rposition(|byte| byte.is_ascii_digit())? + 1;
+    text[..end].parse::<f64>().ok().filter(|number| number.abs() <= LARGEST).map(|number| number + 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_may_have_a_unit() {
+        let read = [("52", 52.0), ("69(℃)", 69.0), (" -3.5 °C", -3.5), ("1e3", 1e3), ("+.5m²", 0.5), ("5em", 5.0)];
+        for (text, number) in read {
+            assert_eq!(parse(text), Some(number), "{text}");
+        }
+        for text in ["", "1,5", "10.0.0.1", "2024-01-01", "NaN", "inf", "1e101", "1e999", "$5", "5 m2", "0x10"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
 }

@@ -1,0 +1,43 @@
+//! The ODS column `extra`: what the other columns cannot give back of an event as it was sent.
+//!
+//! It is a JSON object with these keys, each only where it is needed, and NULL if none is.
+
+use crate::json;
+
+/// The body's JSON type, unless it is a string. Always the first key, so that looking for it costs nothing.
+pub const BODY_TYPE: &str = "bodyType";
+/// `observedTime` as sent, unless that was a whole number of milliseconds.
+pub const OBSERVED_TIME: &str = "observedTime";
+/// `true` if the column `attributes` was sent as `labels`.
+pub const LABELS: &str = "labels";
+/// `true` if a location that has every other field has no `elevation`, not even the usual null.
+pub const NO_ELEVATION: &str = "noElevation";
+/// The names of the location fields that GeoIP filled.
+pub const GEOIP: &str = "geoip";
+/// Members of the event, as sent: those that weir does not know, and those that their column would give back changed.
+pub const EVENT: &str = "event";
+/// The same for `source`.
+pub const SOURCE: &str = "source";
+/// The same for `source.location`.
+pub const LOCATION: &str = "location";
+
+/// Reads the column.
+#[derive(Clone, Copy, Debug)]
+pub struct Extra<'a>(pub &'a str);
+
+impl<'a> Extra<'a> {
+    #[inline]
+    pub fn body_is_json(self) -> bool {
+        self.0.strip_prefix("{\"").is_some_and(|rest| rest.starts_with(BODY_TYPE))
+    }
+
+    #[inline]
+    pub fn get(self, key: &str) -> Option<&'a str> {
+        if self.0.is_empty() { None } else { json::member(self.0, key) }
+    }
+
+    /// A member of [`EVENT`], [`SOURCE`] or [`LOCATION`].
+    pub fn sent(self, level: &str, key: &str) -> Option<&'a str> {
+        json::member(self.get(level)?, key)
+    }
+}
