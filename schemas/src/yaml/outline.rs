@@ -1,0 +1,77 @@
+//! Where each setting of a YAML text lies, so that any error can name both the setting and its line.
+
+use serde_saphyr::granit_parser::{Event, Parser};
+
+/// Keys under these are the user's own, and may be secrets out of place: they go by their parent's name.
+const OPAQUE: [&str; 2] = [".properties", ".headers"];
+
+/// The settings of a text in its order, named like `aggregations[0].size`.
+pub struct Outline(Vec<Place>);
+
+struct Place {
+    setting: String,
+    /// Line and column, from 1.
+    start: (usize, usize),
+}
+
+/// A list or mapping that has not ended yet.
+struct Open {
+    setting: String,
+    is_list: bool,
+    nodes: usize,
+    /// In a mapping, the setting that the last key named.
+    entry: String,
+}
+
+impl Open {
+    /// Names the next node; `text` is its text if it is a scalar.
+    fn next(&mut self, text: &str) -> String {
+        if self.is_list {
+            self.entry = format!("{}[{}]", self.setting, self.nodes);
+        } else if OPAQUE.iter().any(|name| self.setting.ends_with(name)) {
+            self.entry.clone_from(&self.setting);
+        } else if self.nodes.is_multiple_of(2) {
+            self.entry = if self.setting.is_empty() { text.into() } else { format!("{}.{text}", self.setting) };
+        }
+        self.nodes += 1;
+        self.entry.clone()
+    }
+}
+
+impl Outline {
+    /// Covers the text up to its first syntax error.
+    pub fn of(text: &str) -> Self {
+        let (mut places, mut open) = (Vec::new(), Vec::<Open>::new());
+        for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+            if matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
+                open.pop();
+            } else if event.is_node() {
+                let text = event.scalar().map_or("", |(text, _)| text);
+                let setting = open.last_mut().map(|parent| parent.next(text)).unwrap_or_default();
+                let is_list = matches!(event, Event::SequenceStart { .. });
+                if is_list || matches!(event, Event::MappingStart { .. }) {
+                    open.push(Open { setting: setting.clone(), is_list, nodes: 0, entry: String::new() });
+                }
+                places.push(Place { setting, start: (span.start.line(), span.start.col() + 1) });
+            }
+        }
+        Self(places)
+    }
+
+    /// The line of a setting, or else of the nearest one that holds it.
+    pub fn line_of(&self, mut setting: &str) -> usize {
+        loop {
+            if let Some(place) = self.0.iter().find(|place| place.setting == setting) {
+                return place.start.0;
+            }
+            match setting.rfind(['.', '[']) {
+                Some(end) => setting = &setting[..end],
+                None => return 1,
+            }
+        }
+    }
+
+    pub(super) fn setting_at(&self, line: usize, column: usize) -> &str {
+        self.0.iter().rfind(|place| place.start <= (line, column)).map_or("", |place| &place.setting)
+    }
+}
