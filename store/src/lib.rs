@@ -3,14 +3,19 @@
 //! A store makes one attempt per call, and never retries for long: an `Unavailable` error means that the caller may
 //! try again, and that any part of a write may have landed or may still land.
 
+mod settings;
+mod sqlite;
+
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use weir_schemas::config::Config;
+use weir_schemas::config::{Config, Layout};
 use weir_schemas::rows::{Row, Rows};
-use weir_schemas::table::Table;
-use weir_schemas::{Millis, Result};
+use weir_schemas::table::{Column, Table};
+use weir_schemas::{Error, Millis, Result, zone};
+
+pub use sqlite::query::{Query, Sql};
 
 /// Takes the rows of a scan one by one, and may end it early.
 pub type Visit<'a> = &'a mut dyn FnMut(Row) -> ControlFlow<()>;
@@ -55,6 +60,36 @@ pub enum Access {
 }
 
 /// Opens the configured store, or else the embedded one in the folder `data`, and checks its tables and settings.
-pub fn open(_config: &Config, _data: &Path, _access: Access) -> Result<Arc<dyn Store>> {
-    todo!()
+pub fn open(config: &Config, data: &Path, access: Access) -> Result<Arc<dyn Store>> {
+    let store = sqlite::Sqlite::open(config, data, access)?;
+    settings::check(&store, config, access)?;
+    store.add_tables(config)?;
+    Ok(Arc::new(store))
+}
+
+/// A name as both SQL dialects take it, case and all.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Rows with a lower stamp are past the table's retention.
+fn oldest_stamp(table: &Table) -> Millis {
+    table.retention.map_or(Millis::MIN, |retention| zone::now() - retention)
+}
+
+/// Where a column is among others. One of the same name and another type is a different column.
+fn place_of(column: &Column, among: &[Column]) -> Option<usize> {
+    among.iter().position(|other| other == column)
+}
+
+fn changed_type(table: &Table, column: &Column) -> Error {
+    Error::usage(format!("column `{}` of table {} is stored with another type", column.name, table.name))
+        .hint("a measure keeps its column's type: give the changed measure a new name")
+}
+
+fn layout_name(layout: Layout) -> &'static str {
+    match layout {
+        Layout::Packed => "packed",
+        Layout::Columns => "columns",
+    }
 }
