@@ -1,0 +1,53 @@
+//! The servers of `deploy/stack`: their addresses, names that no other test uses, and Phoenix.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use serde_json::Value;
+
+fn address(port: u16) -> String {
+    let offset = std::env::var("STACK_PORT_OFFSET").map_or(0, |offset| offset.parse().expect("STACK_PORT_OFFSET"));
+    format!("127.0.0.1:{}", port + offset)
+}
+
+pub fn brokers() -> String {
+    address(9092)
+}
+
+pub fn thrift() -> String {
+    address(9090)
+}
+
+/// A new name for a schema, a topic or a group.
+pub fn unique_name() -> String {
+    format!("t{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// One session for the whole binary, since a JVM takes seconds to start. It ends when its input closes.
+static SESSION: LazyLock<Mutex<Child>> = LazyLock::new(|| {
+    let mut stack = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack"));
+    Mutex::new(stack.arg("sql").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("deploy/stack sql"))
+});
+
+/// The rows of one Phoenix statement, each a JSON object.
+pub fn phoenix(statement: &str) -> Vec<Value> {
+    let mut session = SESSION.lock().unwrap_or_else(PoisonError::into_inner);
+    let line = statement.replace('\n', " ");
+    writeln!(session.stdin.as_mut().unwrap(), "{}", line.trim_end_matches([';', ' '])).unwrap();
+    let mut answer = String::new();
+    BufReader::new(session.stdout.as_mut().unwrap()).read_line(&mut answer).unwrap();
+    assert!(!answer.is_empty(), "Phoenix did not answer; start the servers with `deploy/stack up`");
+    match serde_json::from_str::<Value>(&answer).unwrap()["rows"].take() {
+        Value::Array(rows) => rows,
+        _ => panic!("{answer}{statement:.500}"),
+    }
+}
+
+/// Runs what `weir schema` prints: statements that end a line with `;`, and comment lines.
+pub fn run_script(script: &str) {
+    let lines: String = script.lines().filter(|line| !line.starts_with("--")).flat_map(|line| [line, "\n"]).collect();
+    for statement in lines.split(";\n").filter(|statement| !statement.trim().is_empty()) {
+        phoenix(statement);
+    }
+}
