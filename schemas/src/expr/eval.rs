@@ -1,0 +1,233 @@
+//! Runs a compiled expression. Every step and every byte handled is paid from one budget, so time and memory are bounded.
+
+use smallvec::SmallVec;
+
+use super::Value;
+use super::functions::{match_cost, text};
+use super::node::{Fold, Macro, Node, Part};
+use super::operators::Operator;
+use crate::event::Event;
+use crate::path::Field;
+
+const BUDGET: usize = 1_000_000;
+/// Skipping over JSON is far cheaper than handling it.
+const BYTES_SKIPPED_PER_STEP: usize = 128;
+
+/// What an expression reads, as its [`Scope`](super::Scope) declared it.
+#[derive(Clone, Copy)]
+pub struct Input<'a, 'v> {
+    pub events: [Option<&'a Event>; 2],
+    /// Gives a variable by its number; null if it has no value.
+    pub variables: &'v dyn Fn(usize) -> Value<'a>,
+}
+
+type Outcome<'a> = Result<Value<'a>, String>;
+
+#[inline]
+pub(super) fn run<'a, 'i: 'a>(node: &'a Node, input: Input<'i, '_>) -> Outcome<'a> {
+    Machine { input, items: Vec::new(), budget: BUDGET }.value(node)
+}
+
+struct Machine<'i, 'v> {
+    input: Input<'i, 'v>,
+    items: Vec<Value<'static>>,
+    budget: usize,
+}
+
+impl<'a, 'i: 'a> Machine<'i, '_> {
+    #[inline]
+    fn pay(&mut self, steps: usize) -> Result<(), String> {
+        self.budget = self.budget.saturating_sub(steps);
+        if self.budget == 0 { Err(format!("the expression takes more than {BUDGET} steps")) } else { Ok(()) }
+    }
+
+    fn value(&mut self, node: &'a Node) -> Outcome<'a> {
+        self.pay(1)?;
+        match node {
+            Node::Constant(value) => Ok(value.borrowed()),
+            Node::Variable(number) => Ok((self.input.variables)(*number)),
+            Node::Event(side, part) => self.part(*side, part)?.ok_or_else(|| missing(part)),
+            Node::Required(node, name) => match self.value(node)? {
+                Value::Null => Err(format!("`{name}` has no value")),
+                value => Ok(value),
+            },
+            Node::Binary(operator, operands) => {
+                let (left, right) = (self.value(&operands[0])?, self.value(&operands[1])?);
+                // Looking a key up does not read the whole map.
+                let searched = *operator == Operator::In && matches!(right, Value::Map(_));
+                self.pay(left.weight().saturating_add(if searched { 1 } else { right.weight() }))?;
+                operator.apply(&left, &right)
+            }
+            Node::Not(node) => Ok(Value::Bool(!self.truth(node)?)),
+            Node::Logic { decisive, operands } => match self.truth(&operands[0]) {
+                Ok(first) if first == *decisive => Ok(Value::Bool(first)),
+                first => match self.truth(&operands[1]) {
+                    Ok(second) if second == *decisive => Ok(Value::Bool(second)),
+                    second => first.and(second).map(Value::Bool),
+                },
+            },
+            Node::Choose(parts) => {
+                let branch = if self.truth(&parts[0])? { 1 } else { 2 };
+                self.value(&parts[branch])
+            }
+            Node::Item(depth) => {
+                let item = self.items[*depth].clone();
+                self.copied(item)
+            }
+            Node::Get(operands) => self.get(operands),
+            Node::Has(node) => Ok(Value::Bool(!matches!(self.find(node)?, None | Some(Value::Null)))),
+            Node::List(nodes) => nodes.iter().map(|node| self.kept(node)).collect::<Result<_, _>>().map(Value::List),
+            Node::Map(entries) => self.map(entries),
+            Node::Call(function, nodes) => {
+                let args = nodes.iter().map(|node| self.value(node)).collect::<Result<SmallVec<[_; 2]>, _>>()?;
+                self.pay(function.cost(&args))?;
+                (function.call)(&args).map_err(|cause| format!("{}(): {cause}", function.name))
+            }
+            Node::Matches(node, pattern) => {
+                let value = self.value(node)?;
+                self.pay(match_cost(text(&value)?.len(), pattern.as_str().len()))?;
+                Ok(Value::Bool(pattern.is_match(text(&value)?)))
+            }
+            Node::InNetworks(node, networks) => networks.hold(&self.value(node)?).map(Value::Bool),
+            Node::InTexts(node, texts) => {
+                let value = self.value(node)?;
+                self.pay(value.weight())?;
+                Ok(Value::Bool(matches!(value, Value::Text(text) if texts.contains(&*text))))
+            }
+            Node::Macro(each) => self.fold(each),
+        }
+    }
+
+    fn truth(&mut self, node: &'a Node) -> Result<bool, String> {
+        self.value(node)?.truth()
+    }
+
+    /// Pays for a clone.
+    fn copied(&mut self, value: Value<'a>) -> Outcome<'a> {
+        self.pay(copy_cost(&value))?;
+        Ok(value)
+    }
+
+    /// A value that goes into a list or map. Paying for all of it keeps shared parts from growing without cost.
+    fn kept(&mut self, node: &'a Node) -> Outcome<'static> {
+        let value = self.value(node)?;
+        self.pay(value.weight())?;
+        Ok(value.into_owned())
+    }
+
+    fn map(&mut self, entries: &'a [[Node; 2]]) -> Outcome<'a> {
+        let mut pairs = Vec::with_capacity(entries.len());
+        for [key, value] in entries {
+            match self.kept(key)? {
+                key @ (Value::Text(_) | Value::Int(_) | Value::Bool(_)) => pairs.push((key, self.kept(value)?)),
+                _ => return Err("a map's keys are text, integers or booleans".into()),
+            }
+        }
+        Ok(Value::map(pairs))
+    }
+
+    fn get(&mut self, [container, key]: &'a [Node; 2]) -> Outcome<'a> {
+        let (container, key) = (self.value(container)?, self.value(key)?);
+        if let Some(found) = container.get(&key) {
+            return self.copied(found.clone());
+        }
+        self.pay(key.weight())?;
+        let key: String = key.to_string().chars().take(60).collect();
+        Err(match container {
+            Value::List(items) => format!("a list of {} has no item {key}", items.len()),
+            Value::Map(_) => format!("`{key}` is missing"),
+            other => format!("{} has no field `{key}`", other.kind()),
+        })
+    }
+
+    /// Like [`Self::value`], but what is missing, at any depth, is `None`.
+    fn find(&mut self, node: &'a Node) -> Result<Option<Value<'a>>, String> {
+        match node {
+            Node::Event(side, Part::Whole(_)) => Ok(self.input.events[*side].map(|_| Value::Bool(true))),
+            Node::Event(side, _) if self.input.events[*side].is_none() => Ok(None),
+            Node::Event(side, part) => self.part(*side, part),
+            Node::Required(node, _) => self.find(node),
+            Node::Get(operands) => {
+                let container = match &operands[0] {
+                    whole @ Node::Event(_, Part::Whole(_)) => Some(self.value(whole)?),
+                    other => self.find(other)?,
+                };
+                let key = self.value(&operands[1])?;
+                container.and_then(|container| container.get(&key).cloned()).map(|found| self.copied(found)).transpose()
+            }
+            other => self.value(other).map(Some),
+        }
+    }
+
+    #[inline]
+    fn part(&mut self, side: usize, part: &'a Part) -> Result<Option<Value<'a>>, String> {
+        let Some(event) = self.input.events[side] else {
+            return if let Part::Whole(_) = part { Ok(Some(Value::Null)) } else { Err("`right` is null".into()) };
+        };
+        let (path, default) = match part {
+            Part::Value => return Ok(Some(event.value().into())),
+            Part::Time => return Ok(Some(event.time().into())),
+            Part::Type => return Ok(Some(event.event_type().into())),
+            Part::Principal => return Ok(Some(event.principal().into())),
+            Part::Whole(fields) => return self.whole(side, fields).map(Some),
+            Part::Principals(path) => (path, Some(Value::list([]))),
+            Part::Optional(path) => (path, Some(Value::Null)),
+            Part::Path(path) => (path, None),
+        };
+        self.pay(event.cells.len() / BYTES_SKIPPED_PER_STEP)?;
+        let field = path.get(event).filter(|field| default.is_none() || *field != Field::Null);
+        if let Some(Field::Json(json)) = &field {
+            self.pay(json.len() / 4)?;
+        }
+        Ok(field.map(Value::from_field).transpose()?.or(default))
+    }
+
+    fn whole(&mut self, side: usize, fields: &'a [(&'static str, Part)]) -> Outcome<'a> {
+        let mut entries = Vec::new();
+        for (name, part) in fields {
+            entries.extend(self.part(side, part)?.map(|value| ((*name).into(), value.into_owned())));
+        }
+        Ok(Value::map(entries))
+    }
+
+    fn fold(&mut self, each: &'a Macro) -> Outcome<'a> {
+        let over = self.value(&each.over)?;
+        let items: Box<dyn Iterator<Item = &Value<'static>>> = match &over {
+            Value::List(items) => Box::new(items.iter()),
+            Value::Map(entries) => Box::new(entries.iter().map(|(key, _)| key)),
+            other => return Err(format!("{} has no items", other.kind())),
+        };
+        let (mut passed, mut collected, mut first_error) = (0, Vec::new(), None);
+        for item in items {
+            self.pay(1 + copy_cost(item))?;
+            self.items.push(item.clone());
+            let test = self.truth(&each.test).and_then(|test| {
+                if let (true, Fold::Collect(node)) = (test, &each.fold) {
+                    collected.push(self.kept(node)?);
+                }
+                Ok(test)
+            });
+            self.items.pop();
+            match (test, &each.fold) {
+                (Ok(test), Fold::Until(decisive)) if test == *decisive => return Ok(Value::Bool(test)),
+                (Ok(test), _) => passed += usize::from(test),
+                (Err(error), Fold::Until(_)) => first_error = first_error.or(Some(error)),
+                (Err(error), _) => return Err(error),
+            }
+        }
+        match each.fold {
+            Fold::Until(decisive) => first_error.map_or(Ok(Value::Bool(!decisive)), Err),
+            Fold::ExistsOne => Ok(Value::Bool(passed == 1)),
+            Fold::Collect(_) => Ok(Value::List(collected.into())),
+        }
+    }
+}
+
+fn missing(part: &Part) -> String {
+    if let Part::Path(path) = part { format!("`{path}` is missing") } else { "a field is missing".into() }
+}
+
+/// Lists and maps are shared, so only text costs anything to clone.
+fn copy_cost(value: &Value<'_>) -> usize {
+    if let Value::Text(_) = value { value.weight() } else { 0 }
+}

@@ -1,0 +1,107 @@
+//! The names that an expression may use, and what is known of each before it runs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    /// Known only when the expression runs.
+    Any,
+    Null,
+    Bool,
+    Number,
+    Text,
+    Time,
+    Duration,
+    List(Arc<Type>),
+    Map,
+    /// A map with just these fields. Reading one that is null is an error, as it is for a variable.
+    Record(Arc<[(String, Type)]>),
+}
+
+impl Type {
+    pub fn list(item: Self) -> Self {
+        Self::List(Arc::new(item))
+    }
+
+    /// Whether a value could be of both types.
+    pub(super) fn fits(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) | (_, Self::Any) | (Self::Map | Self::Record(_), Self::Map | Self::Record(_)) => true,
+            (Self::List(a), Self::List(b)) => a.fits(b),
+            _ => self == other,
+        }
+    }
+
+    /// The one type that all of these have, if there is one.
+    pub(super) fn common(types: impl IntoIterator<Item = Self>) -> Self {
+        types.into_iter().reduce(|a, b| if a == b { a } else { Self::Any }).unwrap_or(Self::Any)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Any => "a value",
+            Self::Null => "null",
+            Self::Bool => "a boolean",
+            Self::Number => "a number",
+            Self::Text => "text",
+            Self::Time => "a timestamp",
+            Self::Duration => "a duration",
+            Self::List(_) => "a list",
+            Self::Map | Self::Record(_) => "a map",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Binding {
+    Variable(usize, Type),
+    Constant(Value<'static>),
+    /// One of the input's events.
+    Event(usize),
+    /// The field of this name in the input's first event.
+    Field,
+}
+
+/// A later name hides an earlier one.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub(super) names: Vec<(String, Binding)>,
+    variables: usize,
+}
+
+pub(super) const EVENT_FIELDS: [&str; 9] =
+    ["id", "eventType", "time", "principal", "principals", "value", "body", "attributes", "location"];
+
+impl Scope {
+    /// The fields of the first event.
+    pub fn event() -> Self {
+        Self { names: EVENT_FIELDS.map(|name| (name.into(), Binding::Field)).into(), variables: 0 }
+    }
+
+    /// The two events as `left` and `right`, and `key` as variable 0.
+    pub fn pair() -> Self {
+        let names = vec![("left".into(), Binding::Event(0)), ("right".into(), Binding::Event(1))];
+        let mut scope = Self { names, variables: 0 };
+        scope.variable("key", Type::Text);
+        scope
+    }
+
+    /// Adds a variable. They are numbered from 0, in the order in which they are added.
+    pub fn variable(&mut self, name: &str, kind: Type) {
+        self.names.push((name.into(), Binding::Variable(self.variables, kind)));
+        self.variables += 1;
+    }
+
+    pub fn constant(&mut self, name: &str, value: Value<'static>) {
+        self.names.push((name.into(), Binding::Constant(value)));
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&Binding> {
+        self.names.iter().rev().find(|(known, _)| known == name).map(|(_, binding)| binding)
+    }
+}
