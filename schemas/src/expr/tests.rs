@@ -93,7 +93,7 @@ fn mistakes_are_refused() {
         ("value == '80'", "a number and text"),
         ("value + 1", "true or false"),
         ("value && true", "true or false"),
-        ("value.x > 1", "value"),
+        ("value.x > 1", "no field `x`"),
         ("principal in [1, 2]", "never"),
         ("principal.startWith('a')", "startsWith"),
         ("size(value) > 1", "not a number"),
