@@ -1,46 +1,138 @@
-//! `weir.yaml`, checked and with its defaults filled in.
+//! `weir.yaml`, checked and with its defaults filled in. Doc comments on settings are also their JSON Schema's.
+
+mod aggregation;
+mod check;
+mod forms;
+mod http;
+mod input;
+mod notify;
+mod store;
+#[cfg(test)]
+mod tests;
+mod time;
 
 use std::collections::BTreeMap;
 use std::path::{Path as FilePath, PathBuf};
 
-use crate::expr::Expr;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use self::aggregation::{Aggregation, Join, Measure};
+use self::forms::List;
+pub use self::http::{Http, Scope, Token};
+pub use self::input::{Dedup, Kafka, Mapped, Mapping, Source, Start, ValueRule};
+pub use self::notify::{Notify, Target};
+pub use self::store::{Cluster, HBase, Layout, Memory, Retention, Store};
+pub use self::time::{IdleAdvance, Time, TooLate};
 use crate::grid::Grid;
-use crate::path::Path;
-use crate::span::{MINUTE, SECOND, Span};
-use crate::table::ColumnType;
+use crate::span::Span;
+use crate::yaml::{self, Outline};
 use crate::zone::Zone;
 use crate::{Millis, Result};
 
-#[derive(Clone, Debug)]
+const FILE: &str = "weir.yaml";
+
+/// The settings of weir. All are optional.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "weir.yaml")]
 pub struct Config {
-    /// Of row keys and text times. Its offset never changes: see [`Config::offset`].
+    /// Of row keys and text times: an offset, or a zone whose offset has not changed since 2000.
     pub timezone: Zone,
+    /// Where `weir run` reads events when it is given no file.
+    #[serde(deserialize_with = "forms::section")]
     pub source: Source,
+    /// Where the tables live. Default: the embedded store.
+    #[serde(deserialize_with = "forms::section")]
     pub store: Store,
+    /// MaxMind DB files that fill the location fields that an event lacks.
+    #[serde(deserialize_with = "forms::list")]
+    #[schemars(with = "List<PathBuf>")]
     pub geoip: Vec<PathBuf>,
+    /// How to read records that are not RengineEvents.
     pub map: Option<Mapping>,
+    /// Where each event type keeps its value.
+    #[serde(deserialize_with = "forms::section")]
     pub values: BTreeMap<String, ValueRule>,
+    /// What makes an event with an id a duplicate. Default: content.
     pub dedup: Dedup,
+    /// How long rows are kept after their last write. Default: for ever.
+    #[serde(deserialize_with = "forms::section")]
     pub retention: Retention,
+    /// Watermarks and lateness.
+    #[serde(deserialize_with = "forms::section")]
     pub time: Time,
+    /// One DWS table each. Default: ten-minute windows, named 10m.
+    #[serde(deserialize_with = "aggregation::listed_or_default")]
     pub aggregations: Vec<Aggregation>,
+    /// Pairs of events that share a key and are close in time.
+    #[serde(deserialize_with = "forms::section")]
     pub joins: Vec<Join>,
+    /// A workflow file, or a folder of them.
     pub workflows: PathBuf,
+    /// Where alerts are sent.
+    #[serde(deserialize_with = "forms::section")]
     pub notify: Vec<Notify>,
+    /// The API and console.
+    #[serde(deserialize_with = "forms::section")]
     pub http: Http,
+    /// Shares the work among several instances. Needs Kafka and HBase.
     pub cluster: Option<Cluster>,
+    /// Limits of the caches.
+    #[serde(deserialize_with = "forms::section")]
     pub memory: Memory,
 }
 
 impl Config {
     /// Reads the given file; else `weir.yaml` in the working folder if there is one; else gives the defaults.
-    pub fn load(_file: Option<&FilePath>) -> Result<Self> {
-        todo!()
+    pub fn load(file: Option<&FilePath>) -> Result<Self> {
+        let usual = FilePath::new(FILE);
+        // A broken link is a configuration that cannot be read, not a wish for the defaults.
+        let Some(file) = file.or_else(|| usual.symlink_metadata().is_ok().then_some(usual)) else {
+            return Ok(Self::default());
+        };
+        let mut config = Self::read(&file.display().to_string(), &yaml::read_text(file)?)?;
+        let folder = file.parent().unwrap_or(FilePath::new(""));
+        for path in config.geoip.iter_mut().chain([&mut config.workflows]) {
+            *path = folder.join(&*path);
+        }
+        let sinks = config.notify.iter_mut().filter_map(|sink| match &mut sink.target {
+            Target::Kafka { properties, .. } => Some(properties),
+            _ => None,
+        });
+        for properties in config.source.kafka.iter_mut().map(|kafka| &mut kafka.properties).chain(sinks) {
+            input::anchor_paths(properties, folder);
+        }
+        Ok(config)
     }
 
     /// Parses the text of a configuration whose relative paths start at the working folder.
-    pub fn parse(_text: &str) -> Result<Self> {
-        todo!()
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::read(FILE, text)
+    }
+
+    fn read(name: &str, text: &str) -> Result<Self> {
+        let text = yaml::expand(name, text, &|variable| std::env::var(variable).ok())?;
+        let mut config = yaml::parse::<Option<Self>>(name, &text)?.unwrap_or_default();
+        let offset = config.offset();
+        if let Some(Kafka { start: start @ Start::At(_), .. }) = &mut config.source.kafka {
+            // A time with no offset is in `timezone`, which was not known while it was read.
+            let tree = yaml::parse::<serde_json::Value>(name, &text)?;
+            let written = tree["source"]["kafka"]["start"].as_str();
+            *start = written.and_then(|written| Start::read(written, offset).ok()).unwrap_or(*start);
+        }
+        check::config(&config).map_err(|fault| {
+            let line = Outline::of(&text).line_of(&fault.setting);
+            yaml::error_at(name, line, &fault.setting, fault.problem).hint(fault.hint)
+        })?;
+        Ok(config)
+    }
+
+    /// The JSON Schema of the file, for editors.
+    pub fn json_schema() -> serde_json::Value {
+        let mut settings = schemars::generate::SchemaSettings::draft07();
+        settings.transforms.push(Box::new(schemars::transform::RecursiveTransform(forms::allow_variables)));
+        settings.into_generator().into_root_schema_for::<Self>().into()
     }
 
     /// What `timezone` adds to an instant.
@@ -63,263 +155,21 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             timezone: Zone::default(),
-            source: Source { kafka: None },
-            store: Store { schema: "rengine".into(), hbase: None },
+            source: Source::default(),
+            store: Store::default(),
             geoip: Vec::new(),
             map: None,
             values: BTreeMap::new(),
             dedup: Dedup::Content,
             retention: Retention::default(),
-            time: Time {
-                out_of_order: Span(5 * SECOND),
-                allowed_lateness: Span(10 * MINUTE),
-                too_late: TooLate::Repair,
-                idle: Span(30 * SECOND),
-                idle_advance: IdleAdvance::OpenWindows,
-                cap_by_receipt: true,
-                future: Span(10 * MINUTE),
-                refresh: Some(Span(10 * SECOND)),
-            },
-            aggregations: vec![Aggregation {
-                name: "10m".into(),
-                size: Span(10 * MINUTE),
-                slide: None,
-                types: Vec::new(),
-                filter: None,
-                allowed_lateness: None,
-                key: vec![Path::principal()],
-                timezone: None,
-                measures: Vec::new(),
-            }],
+            time: Time::default(),
+            aggregations: aggregation::default(),
             joins: Vec::new(),
             workflows: "workflows".into(),
             notify: Vec::new(),
             http: Http::default(),
             cluster: None,
-            memory: Memory { recent_events: 32 << 20, closed_windows: 64 << 20 },
+            memory: Memory::default(),
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Source {
-    pub kafka: Option<Kafka>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Kafka {
-    /// Separated by commas.
-    pub brokers: String,
-    pub topics: Vec<String>,
-    pub group: String,
-    pub start: Start,
-    pub properties: BTreeMap<String, String>,
-}
-
-/// Where a new group starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    Earliest,
-    Latest,
-    At(Millis),
-}
-
-#[derive(Clone, Debug)]
-pub struct Store {
-    pub schema: String,
-    pub hbase: Option<HBase>,
-}
-
-#[derive(Clone, Debug)]
-pub struct HBase {
-    pub thrift: Vec<String>,
-    pub layout: Layout,
-    pub salt_buckets: u16,
-    pub namespace_mapping: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    Packed,
-    Columns,
-}
-
-/// How to read records that are not RengineEvents.
-#[derive(Clone, Debug)]
-pub struct Mapping {
-    pub event_type: Mapped,
-    pub time: Mapped,
-    pub principal: Option<Mapped>,
-    pub id: Option<Mapped>,
-    pub observed_time: Option<Mapped>,
-    pub ip_address: Option<Mapped>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Mapped {
-    /// A path from the record's root.
-    Path(crate::path::JsonPath),
-    Fixed(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct ValueRule {
-    /// `None`: `body.value`, or the body itself.
-    pub path: Option<Path>,
-    pub valid: Option<Expr>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dedup {
-    Content,
-    Id,
-    Off,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Retention {
-    pub ods: Option<Span>,
-    pub dws: Option<Span>,
-    pub rejected: Option<Span>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Time {
-    pub out_of_order: Span,
-    pub allowed_lateness: Span,
-    pub too_late: TooLate,
-    pub idle: Span,
-    pub idle_advance: IdleAdvance,
-    pub cap_by_receipt: bool,
-    pub future: Span,
-    /// `None` is `off`.
-    pub refresh: Option<Span>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TooLate {
-    Repair,
-    SetAside,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IdleAdvance {
-    OpenWindows,
-    Always,
-}
-
-#[derive(Clone, Debug)]
-pub struct Aggregation {
-    pub name: String,
-    pub size: Span,
-    pub slide: Option<Span>,
-    /// Empty: all.
-    pub types: Vec<String>,
-    /// `where`.
-    pub filter: Option<Expr>,
-    pub allowed_lateness: Option<Span>,
-    pub key: Vec<Path>,
-    pub timezone: Option<Zone>,
-    /// In the file's order.
-    pub measures: Vec<(String, Measure)>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Measure {
-    CountIf(Expr),
-    Distinct(Path),
-    Percentile { rank: f64, of: Path },
-    Sum(Path),
-    Avg(Path),
-    Min(Path),
-    Max(Path),
-    Last(Path),
-    LastValue(Path),
-    FirstValue(Path),
-}
-
-impl Measure {
-    pub fn column(&self) -> ColumnType {
-        match self {
-            Self::CountIf(_) | Self::Distinct(_) => ColumnType::Int,
-            Self::Last(_) => ColumnType::Text,
-            _ => ColumnType::Double,
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Join {
-    pub name: String,
-    pub left: String,
-    pub right: String,
-    pub left_key: Path,
-    pub right_key: Path,
-    /// `between`: left time + lower <= right time <= left time + upper.
-    pub lower: Span,
-    pub upper: Span,
-    /// `where`.
-    pub filter: Option<Expr>,
-    pub unmatched: bool,
-    pub allowed_lateness: Option<Span>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Notify {
-    pub target: Target,
-    /// Empty: all.
-    pub severity: Vec<String>,
-    pub labels: BTreeMap<String, String>,
-    pub max_age: Span,
-}
-
-#[derive(Clone, Debug)]
-pub enum Target {
-    /// `brokers` defaults to those of the source, whose `properties` then apply too.
-    Kafka {
-        topic: String,
-        brokers: Option<String>,
-        properties: BTreeMap<String, String>,
-    },
-    Webhook {
-        url: String,
-        secret: Option<String>,
-        body: Option<String>,
-        headers: BTreeMap<String, String>,
-    },
-    Alertmanager {
-        url: String,
-    },
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Http {
-    pub listen: Option<String>,
-    pub tokens: Vec<Token>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Token {
-    pub token: String,
-    pub scopes: Vec<Scope>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Read,
-    Ingest,
-    Decide,
-    Admin,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cluster {
-    pub shards: u32,
-}
-
-/// Limits of the caches, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Memory {
-    pub recent_events: usize,
-    pub closed_windows: usize,
 }

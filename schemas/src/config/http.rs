@@ -1,0 +1,48 @@
+//! Settings for the API and console.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::forms::{self, List};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    /// The address to serve on, such as 127.0.0.1:8080. Any but loopback needs tokens.
+    pub listen: Option<String>,
+    /// The bearer tokens that are let in.
+    #[serde(deserialize_with = "forms::section")]
+    pub tokens: Vec<Token>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Token {
+    /// The secret; best read from the environment.
+    pub token: String,
+    /// What it may do.
+    #[serde(deserialize_with = "forms::list")]
+    #[schemars(with = "List<Scope>")]
+    pub scopes: Vec<Scope>,
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Token").field("token", &forms::HIDDEN).field("scopes", &self.scopes).finish()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// Look-ups.
+    Read,
+    /// Sending events.
+    Ingest,
+    /// Asking workflows for decisions.
+    Decide,
+    /// Changing workflows, and backtracks.
+    Admin,
+}
