@@ -1,0 +1,17 @@
+source:
+  kafka:
+    brokers: kafka:9092
+    topics: [rengine_event]
+    group: weir
+store:
+  hbase:
+    thrift: [hbase-thrift:9090]
+cluster:
+  shards: 16
+http:
+  listen: 0.0.0.0:8080
+  tokens:
+    - token: ${WEIR_ADMIN_TOKEN}
+      scopes: [read, ingest, decide, admin]
+    - token: ${WEIR_READ_TOKEN}
+      scopes: [read]
