@@ -27,7 +27,9 @@ pub fn unique_name() -> String {
 /// One session for the whole binary, since a JVM takes seconds to start. It ends when its input closes.
 static SESSION: LazyLock<Mutex<Child>> = LazyLock::new(|| {
     let mut stack = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack"));
-    Mutex::new(stack.arg("sql").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("deploy/stack sql"))
+    Mutex::new(
+        stack.args(["sql", "--lines"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("deploy/stack sql"),
+    )
 });
 
 /// The rows of one Phoenix statement, each a JSON object.
