@@ -1,1 +1,43 @@
 //! Watermarks, windows, measures, joins and DWS rows.
+//!
+//! Everything here is a synchronous state machine: events and watermarks in, rows and state changes out. Nothing reads
+//! a clock or a socket, so live runs, backtracks and the simulator drive the same code.
+
+mod aggregation;
+mod clock;
+mod closed;
+mod counters;
+mod distinct;
+mod exact;
+mod join;
+mod measure;
+mod open;
+mod quantiles;
+mod series;
+mod tally;
+
+pub use aggregation::{Added, Aggregation, Moment, Timeliness, View};
+pub use clock::{Clock, Presence};
+pub use join::{Join, Side};
+
+/// Evaluations of an expression that had no answer, and so counted as false.
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    pub count: u64,
+    pub example: String,
+}
+
+impl Faults {
+    fn or_false(&mut self, answer: Result<bool, String>) -> bool {
+        answer.unwrap_or_else(|cause| {
+            if self.count == 0 {
+                self.example = cause;
+            }
+            self.count += 1;
+            false
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;
