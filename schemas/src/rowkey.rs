@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::ops::Range;
 
 use crate::Millis;
 use crate::zone::{CENTURY, TextTime};
@@ -85,6 +86,16 @@ pub fn time_bound(local: Millis) -> String {
         _ if local >= CENTURY.end => "~".into(),
         _ => TextTime::new(local).as_str().into(),
     }
+}
+
+/// The 1,000 ranges of ODS keys, one for each millisecond, that hold exactly the events of a period.
+pub fn event_ranges(period: &Range<Millis>, offset: Millis) -> Vec<Range<String>> {
+    let range = |millis: Millis| {
+        // The first second whose `millis` is not before the time.
+        let bound = |time: Millis| format!("{millis:03}{}", time_bound(time.saturating_add(offset + 999 - millis)));
+        bound(period.start)..bound(period.end)
+    };
+    (0..1000).map(range).collect()
 }
 
 #[cfg(test)]

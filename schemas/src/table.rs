@@ -107,6 +107,11 @@ impl Table {
         table
     }
 
+    /// How many columns come before the measures.
+    pub fn fixed_columns(&self) -> usize {
+        if self.role == Role::Windows { dws::COLUMNS.len() } else { self.columns.len() }
+    }
+
     pub fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }

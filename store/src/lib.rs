@@ -3,6 +3,7 @@
 //! A store makes one attempt per call, and never retries for long: an `Unavailable` error means that the caller may
 //! try again, and that any part of a write may have landed or may still land.
 
+mod hbase;
 mod settings;
 mod sqlite;
 
@@ -15,6 +16,7 @@ use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Column, Table};
 use weir_schemas::{Error, Millis, Result, zone};
 
+pub use hbase::ddl::ddl;
 pub use sqlite::query::{Query, Sql};
 
 /// Takes the rows of a scan one by one, and may end it early.
@@ -39,6 +41,7 @@ pub trait Store: Send + Sync {
 
     /// Sets the state of one row of the system table if it is now `expected` (`None`: absent), and says whether it did.
     /// A store that [is transactional](Store::is_transactional) writes `with` in the same step; others take none.
+    /// HBase stamps the row by its own clock, so set a key either always through `swap` or always through `write`.
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], stamp: Millis) -> Result<bool>;
 
     /// Whether [`Store::swap`] can write rows too, so that a commit needs no outbox.
@@ -61,6 +64,11 @@ pub enum Access {
 
 /// Opens the configured store, or else the embedded one in the folder `data`, and checks its tables and settings.
 pub fn open(config: &Config, data: &Path, access: Access) -> Result<Arc<dyn Store>> {
+    if let Some(hbase) = &config.store.hbase {
+        let store = hbase::HBase::open(config, hbase)?;
+        settings::check(&store, config, access)?;
+        return Ok(Arc::new(store));
+    }
     let store = sqlite::Sqlite::open(config, data, access)?;
     settings::check(&store, config, access)?;
     store.add_tables(config)?;

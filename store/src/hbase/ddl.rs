@@ -1,0 +1,66 @@
+//! The Phoenix statements that make a configuration's tables, and bring existing ones up to date.
+
+use weir_schemas::config::{Config, Layout};
+use weir_schemas::span::SECOND;
+use weir_schemas::table::{Column, ColumnType, Role, Table, Tables};
+
+use super::{FAMILY, Form};
+use crate::quoted;
+
+/// HBase's "forever". Phoenix 5.2 takes no word for it, and leaves an old TTL alone if none is given.
+const FOREVER: i64 = i32::MAX as i64;
+
+const HEADER: &str = "\
+-- The tables of weir, for Phoenix. Safe to run again, as you should after a change of aggregations,
+-- measures, joins or retention: it adds what is missing, and sets the TTL of tables that exist.
+";
+
+fn definition(column: &Column) -> String {
+    let kind = match column.kind {
+        ColumnType::Text => "VARCHAR",
+        ColumnType::Int => "BIGINT",
+        ColumnType::Double => "DOUBLE",
+    };
+    format!("{} {kind}", quoted(&column.name))
+}
+
+fn create(name: &str, table: &Table, form: Form) -> String {
+    let columns: String = table.columns.iter().map(|column| format!(",\n  {}", definition(column))).collect();
+    let storage = match form.layout {
+        Layout::Packed => {
+            "IMMUTABLE_ROWS=true, IMMUTABLE_STORAGE_SCHEME=SINGLE_CELL_ARRAY_WITH_OFFSETS, COLUMN_ENCODED_BYTES=1"
+        }
+        Layout::Columns => "COLUMN_ENCODED_BYTES=0",
+    };
+    let mut options = vec![format!("DEFAULT_COLUMN_FAMILY='{FAMILY}'"), storage.into()];
+    // The system table holds blobs that are compressed already.
+    if table.role != Role::System {
+        let ttl = table.retention.map_or(FOREVER, |retention| ((retention + SECOND - 1) / SECOND).clamp(1, FOREVER));
+        options.push(format!("COMPRESSION='SNAPPY', DATA_BLOCK_ENCODING='FAST_DIFF', TTL={ttl}"));
+    }
+    if form.salt > 0 {
+        options.push(format!("SALT_BUCKETS={}", form.salt));
+    }
+    let split = if table.role == Role::Events && form.salt == 0 { "\n  SPLIT ON ('250', '500', '750')" } else { "" };
+    let options = options.join(",\n  ");
+    format!("\nCREATE TABLE IF NOT EXISTS {name} (\n  \"ROW\" VARCHAR PRIMARY KEY{columns}\n) {options}{split};\n")
+}
+
+/// Each statement ends a line with `;`. A configuration with no HBase gets the default layout.
+pub fn ddl(config: &Config) -> String {
+    let (schema, hbase) = (quoted(&config.store.schema), config.store.hbase.as_ref());
+    let mut script = HEADER.to_owned();
+    if hbase.is_none_or(|hbase| hbase.namespace_mapping) {
+        script += &format!("\nCREATE SCHEMA IF NOT EXISTS {schema};\n");
+    }
+    let form = hbase.map_or(Form { layout: Layout::Packed, salt: 0 }, Form::from);
+    for table in Tables::of(config).all() {
+        let name = format!("{schema}.{}", quoted(&table.name));
+        script += &create(&name, table, form.of(table));
+        // One at a time: Phoenix skips a whole statement if any of its columns exists.
+        for measure in &table.columns[table.fixed_columns()..] {
+            script += &format!("ALTER TABLE {name} ADD IF NOT EXISTS {};\n", definition(measure));
+        }
+    }
+    script
+}
