@@ -103,7 +103,10 @@ impl Catalog {
                 (_, "", Some(ColumnType::Text)) => entry.key.push(name.into()),
                 (_, FAMILY, Some(kind)) => {
                     let qualifier = field(row, "COLUMN_QUALIFIER").unwrap_or(name.as_bytes());
-                    columns.entry(table.into()).or_default().insert(qualifier.into(), Column { name: name.into(), kind });
+                    columns
+                        .entry(table.into())
+                        .or_default()
+                        .insert(qualifier.into(), Column { name: name.into(), kind });
                 }
                 _ => entry.foreign.push(name.into()),
             }
@@ -149,7 +152,9 @@ impl Catalog {
         self.entry(table, hbase)?;
         match lacking {
             None => Ok(()),
-            Some((_, column)) if stored.iter().any(|other| other.name == column.name) => Err(changed_type(table, column)),
+            Some((_, column)) if stored.iter().any(|other| other.name == column.name) => {
+                Err(changed_type(table, column))
+            }
             Some((_, column)) => {
                 Err(Error::usage(format!("table {} at {} has no column `{}`", table.name, self.address, column.name))
                     .hint("run the statements that `weir schema` prints in Phoenix; they add what is missing"))

@@ -24,6 +24,8 @@ use crate::Visit;
 /// Shared among the lanes. With refills on their way, about a quarter more is held.
 const BUFFER_BYTES: usize = 80 << 20;
 const FIRST_ROWS: usize = 16;
+/// A call costs about as much as this many rows.
+const ROWS_PER_CALL_SAVED: usize = 64;
 /// Lanes drain at the same pace. First refills of this many sizes keep them from all running low at once.
 const STAGGER: usize = 4;
 
@@ -116,7 +118,11 @@ impl Scan<'_> {
         let room = BUFFER_BYTES / all.len().max(1);
         let groups: Vec<_> = all.chunks(all.len().div_ceil(CONNECTIONS).max(1)).collect();
         let surveyed = in_parallel(&groups, |group| {
-            let lane = |(bucket, range): &(u8, &Range<String>)| Lane { bucket: *bucket, unread: (*range).clone(), ..Lane::default() };
+            let lane = |(bucket, range): &(u8, &Range<String>)| Lane {
+                bucket: *bucket,
+                unread: (*range).clone(),
+                ..Lane::default()
+            };
             let mut lanes: Vec<_> = group.iter().map(lane).collect();
             self.survey(&mut lanes, room).map(|()| lanes)
         })?;
@@ -148,14 +154,15 @@ impl Scan<'_> {
             for lane in passed {
                 let below_end = std::iter::from_fn(|| page.next_if(|it| (it.bucket, &*it.row.key) < lane.end()));
                 let own: Vec<_> = below_end.filter(|it| (it.bucket, &*it.row.key) >= lane.start()).collect();
-                kept += own.len();
                 lane.fill(own, reached.is_none_or(|reached| lane.end() <= reached), room);
+                kept += lane.rows.len();
             }
             lanes = rest;
-            // Longer scans pay while they cover several lanes. Else they would read rows that lie between lanes.
-            limit = match touched {
-                1 => (kept + kept / 4 + 1).min(self.rows_in(room, row_bytes)),
-                _ => (limit * 2).min(self.rows_in(CALL_BYTES, row_bytes)),
+            // Longer scans pay while the calls that they save outweigh the rows that they read in vain.
+            limit = if (touched - 1) * ROWS_PER_CALL_SAVED > limit - kept {
+                (limit * 2).min(self.rows_in(CALL_BYTES, row_bytes))
+            } else {
+                (kept + kept / 4 + 1).min(self.rows_in(room, row_bytes))
             };
         }
         Ok(())
@@ -173,7 +180,9 @@ impl Scan<'_> {
             }
         };
         std::thread::scope(|scope| {
-            for reply in std::iter::repeat_n(reply, lanes.iter().filter(|lane| !lane.is_read()).take(CONNECTIONS).count()) {
+            for reply in
+                std::iter::repeat_n(reply, lanes.iter().filter(|lane| !lane.is_read()).take(CONNECTIONS).count())
+            {
                 scope.spawn(|| refill(reply));
             }
             let outcome = Merge { scan: self, live: lanes.len(), lanes, drained: 0, requests, replies }.run(visit);

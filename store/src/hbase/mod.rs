@@ -109,9 +109,9 @@ impl Store for HBase {
     fn write(&self, rows: &[Rows], stamp: Millis) -> Result<()> {
         let filled = rows.iter().filter(|rows| !rows.is_empty());
         let tables = filled.map(|rows| Ok((self.codec(&rows.table)?, rows))).collect::<Result<Vec<_>>>()?;
-        let calls = tables.iter().flat_map(|(codec, rows)| {
-            cut_into_calls(codec, rows).into_iter().map(move |call| (codec, *rows, call))
-        });
+        let calls = tables
+            .iter()
+            .flat_map(|(codec, rows)| cut_into_calls(codec, rows).into_iter().map(move |call| (codec, *rows, call)));
         in_parallel(&calls.collect::<Vec<_>>(), |(codec, rows, call)| {
             self.pool.call(codec.physical, Repeat::Harmless, |client| {
                 let batch = call.iter().map(|(bucket, place)| codec.encode(*bucket, rows.get(*place))).collect();

@@ -185,10 +185,12 @@ pub fn missing_table(table: &str, address: &str) -> Error {
 /// Sorts an error by its text, a Java stack trace: the gateway says of nearly all that they can be retried.
 fn refusal(address: &str, table: &str, error: &thrift::Error) -> Error {
     let (trace, illegal) = match error {
-        thrift::Error::User(error) => match (error.downcast_ref::<IOError>(), error.downcast_ref::<IllegalArgument>()) {
-            (Some(error), _) => (error.message.clone(), false),
-            (_, error) => (error.and_then(|error| error.message.clone()), true),
-        },
+        thrift::Error::User(error) => {
+            match (error.downcast_ref::<IOError>(), error.downcast_ref::<IllegalArgument>()) {
+                (Some(error), _) => (error.message.clone(), false),
+                (_, error) => (error.and_then(|error| error.message.clone()), true),
+            }
+        }
         thrift::Error::Application(error) if error.kind == thrift::ApplicationErrorKind::UnknownMethod => {
             return Error::usage(format!("the server at {address} is not HBase's Thrift 1 server"))
                 .hint("start `hbase thrift`, not `hbase thrift2`, and name it in `store.hbase.thrift`");

@@ -51,9 +51,6 @@ impl Sql {
 
     pub fn prepare(&self, text: &str) -> Result<Query<'_>> {
         let statement = self.db.prepare(text).map_err(|error| self.explain(error))?;
-        if statement.expanded_sql().is_none() {
-            return Err(Error::failure("there is no query to run").hint("give one SELECT statement"));
-        }
         if !statement.readonly() {
             return Err(refusal());
         }

@@ -82,7 +82,7 @@ fn sql_refuses_everything_but_one_query() {
     }
     assert!(!copy.exists());
     assert!(failure("select 1; select 2").contains("one statement"));
-    assert!(failure(" ").contains("no query"), "{}", failure(" "));
+    assert!(failure(" ").contains("empty"));
     assert!(failure(r#"select "evenTime" from t_ods_event"#).contains(r#"did you mean "eventTime""#));
     assert!(failure("select * from events").contains("t_ods_event_late"));
 }
