@@ -1,3 +1,4 @@
 //! Workflows, their versions, alert episodes and notifiers.
 
 pub mod alert;
+pub mod notify;

@@ -1,1 +1,2 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
+pub mod notify;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use super::body::Template;
 use super::{Aggregation, Config, Http, Join, Kafka, Measure, Notify, Store, Target, Time};
 use crate::span::{SECOND, Span};
 use crate::table::dws;
@@ -192,9 +193,13 @@ fn notify(notify: &Notify, source: Option<&Kafka>) -> Checked {
             let hint = "add `brokers: host:9092` to it, or set source.kafka";
             require(brokers.is_some() || source.is_some(), "kafka", "has no brokers", hint)
         }
-        Target::Webhook { url: address, secret, headers, .. } => {
+        Target::Webhook { url: address, secret, headers, body } => {
             url("webhook.url", address)?;
             require(secret.as_deref() != Some(""), "webhook.secret", "is empty", "give one, or leave the key out")?;
+            if let Some(Err(problem)) = body.as_ref().map(|body| Template::new(body, headers)) {
+                let hint = r#"write it like '{"text": "{state}: {message}"}', or set a Content-Type header"#;
+                return require(false, "webhook.body", problem, hint);
+            }
             let fits = |(name, value): (&String, &String)| {
                 name.parse::<http::HeaderName>().is_ok() && value.parse::<http::HeaderValue>().is_ok()
             };

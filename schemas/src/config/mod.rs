@@ -1,6 +1,7 @@
 //! `weir.yaml`, checked and with its defaults filled in. Doc comments on settings are also their JSON Schema's.
 
 mod aggregation;
+pub mod body;
 mod check;
 mod forms;
 mod http;

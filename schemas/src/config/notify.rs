@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::forms::{self, HIDDEN, List};
+use super::forms::{self, Either, HIDDEN, List};
 use crate::span::{HOUR, Span};
 
 /// One of kafka, webhook and alertmanager, with filters beside it or inside it.
@@ -121,8 +121,8 @@ with_filters!(WebhookSink {
     url: String,
     /// Signs each body with HMAC-SHA256.
     secret: Option<String>,
-    /// A template with fields such as {message}. Default: the alert as JSON.
-    body: Option<String>,
+    /// A template with fields such as {message}: text, or a mapping that is sent as JSON. Default: the whole alert.
+    body: Option<Either<String, serde_json::Value>>,
     /// More request headers.
     #[serde(default, deserialize_with = "forms::section")]
     #[schemars(schema_with = "forms::scalars")]
@@ -148,10 +148,12 @@ impl TryFrom<WrittenNotify> for Notify {
             (filters, Target::Kafka { topic: sink.topic, brokers, properties: sink.properties })
         });
         let webhook = written.webhook.map(|sink| {
-            (
-                sink.filters(),
-                Target::Webhook { url: sink.url, secret: sink.secret, body: sink.body, headers: sink.headers },
-            )
+            let filters = sink.filters();
+            let body = sink.body.map(|body| match body {
+                Either::Short(text) => text,
+                Either::Full(json) => json.to_string(),
+            });
+            (filters, Target::Webhook { url: sink.url, secret: sink.secret, body, headers: sink.headers })
         });
         let alertmanager = written.alertmanager.map(|sink| (sink.filters(), Target::Alertmanager { url: sink.url }));
         let ((inner_severity, inner_labels, inner_age), target) = forms::only([kafka, webhook, alertmanager])

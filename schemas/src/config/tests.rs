@@ -136,6 +136,8 @@ fn a_mistake_is_named_with_its_line_and_no_secret() {
         ("[-5s, 5s]", "[5s]", "a lower and an upper bound"),
         ("https://h/hush", "h/hush", "notify[1].webhook.url: is not a URL"),
         ("https://h/hush", "https://h:hush/", "is not a URL"),
+        ("{message}", "{mesage}", "did you mean {message}?"),
+        ("\"{message}\"}", "hush}", "webhook.body: is not valid JSON"),
         ("secret: hush", "hush", "unknown key"),
         ("secret: hush", "secret: [hush]", "webhook.secret"),
         ("sasl.password: hush", "sasl.password=hush", "source.kafka.properties: no value"),
