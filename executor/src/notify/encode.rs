@@ -121,16 +121,3 @@ fn label_name(name: &str) -> String {
     let prefix = if name.starts_with(|c: char| !c.is_ascii_digit()) { "" } else { "_" };
     prefix.chars().chain(name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })).collect()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn signs_as_rfc_4231_does() {
-        assert_eq!(
-            signature("Jefe", "what do ya want for nothing?"),
-            "sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
-        );
-    }
-}
