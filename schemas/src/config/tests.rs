@@ -80,6 +80,13 @@ fn nothing_means_the_defaults() {
 }
 
 #[test]
+fn a_start_time_takes_the_usual_forms() {
+    for text in ["2024-01-01", "2024-01-01 00:00", "2024-01-01T00:00:00.000", "2023-12-31 23:00:00Z"] {
+        assert_eq!(Start::read(text, HOUR), Ok(Start::At(1_704_067_200_000 - HOUR)), "{text}");
+    }
+}
+
+#[test]
 fn paths_start_at_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("other.yaml");
