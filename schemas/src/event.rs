@@ -114,10 +114,8 @@ impl Event {
             extra.sent(extra::EVENT, "body").map(Field::of)
         } else if extra.body_is_json() {
             Some(Field::of(body))
-        } else if body.trim_ascii_start().starts_with('{') && json::is_valid(body) {
-            Some(Field::Json(body.trim_ascii().into()))
         } else {
-            Some(Field::Text(body.into()))
+            Some(Field::Text(body.into()).or_held_object())
         }
     }
 

@@ -40,6 +40,21 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Turns text that holds a JSON object into that object, as is done for bodies.
+    #[inline]
+    #[must_use]
+    pub fn or_held_object(self) -> Self {
+        match self {
+            Self::Text(text) if text.trim_ascii_start().starts_with('{') && json::is_valid(&text) => {
+                Self::Json(match text {
+                    Cow::Borrowed(text) => text.trim_ascii().into(),
+                    Cow::Owned(text) => text.trim_ascii().to_owned().into(),
+                })
+            }
+            other => other,
+        }
+    }
+
     /// What keys and `distinct` compare. `None` for null and for empty text.
     pub fn into_text(self) -> Option<Cow<'a, str>> {
         match self {

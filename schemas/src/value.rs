@@ -25,10 +25,16 @@ fn candidate(event: &Event, rule: Option<&ValueRule>) -> Option<f64> {
     let path = rule.and_then(|rule| rule.path.as_ref());
     match path.filter(|path| !matches!(path.steps(), [Step::Key(name)] if name == "value")) {
         Some(path) => path.number(event),
-        None => match event.body()? {
-            Field::Json(body) => Field::of(json::member(&body, "value")?).number(),
-            body => body.number(),
-        },
+        None => of_body(&event.body()?),
+    }
+}
+
+/// The value of an event whose type has no rule.
+#[inline]
+pub fn of_body(body: &Field<'_>) -> Option<f64> {
+    match body {
+        Field::Json(body) => Field::of(json::member(body, "value")?).number(),
+        body => body.number(),
     }
 }
 

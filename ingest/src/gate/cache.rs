@@ -1,0 +1,145 @@
+//! What stage 1 remembers of row keys. It is complete above [`Cache::horizon`]: no entry there means no row.
+//!
+//! Entries leave oldest event time first, so an event from a fast clock leaves last and does not raise the horizon.
+//! Pinned entries do not count against the limit: they are bounded by the size of commits, and if they did count, a
+//! slow store would push out everything else.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
+use weir_schemas::Millis;
+
+/// An entry with its share of the map's spare room.
+const ENTRY_BYTES: usize = 112;
+/// A ticket, or a further fingerprint.
+const SMALL_BYTES: usize = 32;
+/// Entries whose times are this close leave in any order.
+const BUCKET: Millis = 128;
+
+#[derive(Default)]
+pub struct Entry {
+    /// The highest `#n` in use; 0 if the key has no row.
+    pub count: u32,
+    /// The last commit that wrote under this key.
+    commit: Option<u64>,
+    first: Option<std::num::NonZeroU128>,
+    /// Boxed, since most keys have one event and the entry should stay small.
+    more: Option<Box<HashSet<u128>>>,
+}
+
+impl Entry {
+    #[inline]
+    pub fn holds(&self, fingerprint: u128) -> bool {
+        self.first.is_some_and(|first| first.get() == fingerprint)
+            || self.more.as_ref().is_some_and(|more| more.contains(&fingerprint))
+    }
+
+    #[inline]
+    pub fn add(&mut self, fingerprint: u128) {
+        match (self.first, fingerprint.try_into()) {
+            (None, Ok(first)) => self.first = Some(first),
+            _ => _ = self.more.get_or_insert_default().insert(fingerprint),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.more.as_ref().map_or(0, |more| ENTRY_BYTES + more.len() * SMALL_BYTES)
+    }
+}
+
+/// An entry's place in line. An entry gets one when it is loaded, and one for each commit that changes it.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    /// The hash of a row key, or a fingerprint.
+    pub id: u128,
+    pub time: Millis,
+}
+
+pub struct Cache {
+    entries: HashMap<u128, Entry>,
+    /// The tickets of unpublished commits, oldest commit first.
+    pinned: VecDeque<(u64, Vec<Ticket>)>,
+    line: BTreeMap<Millis, SmallVec<[Ticket; 1]>>,
+    /// The highest event time that may have a row and no entry. `None`: every row has its entry.
+    pub horizon: Option<Millis>,
+    bytes: usize,
+    limit: usize,
+}
+
+impl Cache {
+    pub fn new(limit: usize, horizon: Option<Millis>) -> Self {
+        Self { entries: HashMap::default(), pinned: VecDeque::new(), line: BTreeMap::new(), horizon, bytes: 0, limit }
+    }
+
+    #[inline]
+    pub fn get(&self, id: u128) -> Option<&Entry> {
+        self.entries.get(&id)
+    }
+
+    /// Adds what the store holds for an id that has no entry.
+    pub fn load(&mut self, ticket: Ticket, entry: Entry) {
+        self.bytes += entry.bytes() + SMALL_BYTES;
+        self.entries.insert(ticket.id, entry);
+        self.line.entry(ticket.time / BUCKET).or_default().push(ticket);
+    }
+
+    /// Counts one more row under an id and gives its number, unless the id holds this fingerprint already.
+    #[inline]
+    pub fn add(&mut self, ticket: Ticket, fingerprint: Option<u128>, commit: u64) -> Option<u32> {
+        let entry = self.entries.entry(ticket.id).or_insert_with(|| {
+            self.bytes += ENTRY_BYTES;
+            Entry::default()
+        });
+        if let Some(fingerprint) = fingerprint {
+            if entry.holds(fingerprint) {
+                return None;
+            }
+            self.bytes -= entry.bytes();
+            entry.add(fingerprint);
+            self.bytes += entry.bytes();
+        }
+        if entry.commit.replace(commit) != Some(commit) {
+            self.bytes += SMALL_BYTES;
+            match self.pinned.back_mut() {
+                Some((last, tickets)) if *last == commit => tickets.push(ticket),
+                _ => self.pinned.push_back((commit, vec![ticket])),
+            }
+        }
+        entry.count += 1;
+        Some(entry.count)
+    }
+
+    /// Unpins what is published, and says whether any entry had to leave. Each ticket is handled twice in its life.
+    pub fn trim(&mut self, published: u64) -> bool {
+        while let Some((_, tickets)) = self.pinned.pop_front_if(|(commit, _)| *commit <= published) {
+            for run in tickets.chunk_by(|a, b| a.time / BUCKET == b.time / BUCKET) {
+                self.line.entry(run[0].time / BUCKET).or_default().extend_from_slice(run);
+            }
+        }
+        let pinned = self.pinned.iter().map(|(_, tickets)| tickets.len()).sum::<usize>() * (ENTRY_BYTES + SMALL_BYTES);
+        if self.bytes.saturating_sub(pinned) <= self.limit {
+            return false;
+        }
+        // Going well below the limit makes evictions, and the reads that follow them, rare.
+        let target = pinned + self.limit - self.limit / 8;
+        let before = self.entries.len();
+        while self.bytes > target
+            && let Some((_, tickets)) = self.line.pop_first()
+        {
+            tickets.into_iter().for_each(|ticket| self.evict(ticket, published));
+        }
+        self.entries.len() < before
+    }
+
+    fn evict(&mut self, ticket: Ticket, published: u64) {
+        self.bytes -= SMALL_BYTES;
+        // An entry that is pinned again has a newer ticket.
+        if let std::collections::hash_map::Entry::Occupied(entry) = self.entries.entry(ticket.id)
+            && entry.get().commit.is_none_or(|commit| commit <= published)
+        {
+            self.bytes -= entry.remove().bytes();
+            self.horizon = self.horizon.max(Some(ticket.time));
+        }
+    }
+}

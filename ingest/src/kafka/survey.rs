@@ -1,0 +1,148 @@
+//! Asks the brokers which partitions there are and where they end. An answer is the only proof that a quiet partition
+//! is quiet, and not cut off.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+use weir_schemas::config::Kafka;
+use weir_schemas::{Error, ErrorKind, Result};
+
+use super::client::{self, Client};
+
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const FIRST_CONTACT: Duration = Duration::from_secs(6);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// A topic and a partition.
+pub type Key = (String, i32);
+pub type Offsets = BTreeMap<Key, u64>;
+
+pub struct Survey {
+    pub started: Instant,
+    /// The end, for a reader of committed records, of each partition whose leader answered.
+    pub ends: Offsets,
+    /// Why some are missing.
+    pub trouble: Option<Error>,
+}
+
+/// A client of its own, so that its questions do not queue behind fetches.
+pub struct Surveyor {
+    pub client: Client,
+    pub settings: Kafka,
+}
+
+pub fn list<'a>(offsets: impl IntoIterator<Item = (&'a Key, Offset)>) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), offset) in offsets {
+        list.add_partition_offset(topic, *partition, offset)?;
+    }
+    Ok(list)
+}
+
+/// The partitions of a list that have an offset.
+pub fn offsets_of(list: &TopicPartitionList) -> KafkaResult<Offsets> {
+    let mut offsets = Offsets::new();
+    for element in list.elements() {
+        element.error()?;
+        if let Offset::Offset(offset) = element.offset() {
+            offsets.insert((element.topic().into(), element.partition()), offset as u64);
+        }
+    }
+    Ok(offsets)
+}
+
+impl Surveyor {
+    pub fn new(settings: &Kafka) -> Result<Self> {
+        let mut config = client::client_config(&settings.brokers, &settings.properties);
+        config.set("group.id", &settings.group).set("enable.auto.commit", "false");
+        Ok(Self { client: client::create(&config)?, settings: settings.clone() })
+    }
+
+    pub fn explain<T>(&self, answer: KafkaResult<T>) -> Result<T> {
+        answer.map_err(|error| client::no_answer(&self.client, &self.settings.brokers, &error))
+    }
+
+    /// The offsets of [`Offset::Beginning`], [`Offset::End`], or a time given as an offset.
+    pub fn offsets_at<'a>(&self, keys: impl IntoIterator<Item = &'a Key>, at: Offset) -> Result<Offsets> {
+        let asked = list(keys.into_iter().map(|key| (key, at)));
+        self.explain(asked.and_then(|asked| offsets_of(&self.client.offsets_for_times(asked, CALL_TIMEOUT)?)))
+    }
+
+    /// Each partition of a topic, with its leader.
+    fn partitions(&self, topic: &str) -> Result<Vec<(i32, Key)>> {
+        let metadata = self.explain(self.client.fetch_metadata(Some(topic), CALL_TIMEOUT))?;
+        let brokers = &self.settings.brokers;
+        let found = metadata.topics().first();
+        match found.and_then(|found| found.error()).map(RDKafkaErrorCode::from) {
+            None => {}
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::InvalidTopic) => {
+                return Err(Error::failure(format!("Kafka at {brokers} has no topic {topic}"))
+                    .hint("create the topic, or correct source.kafka.topics"));
+            }
+            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                return Err(Error::failure(format!(
+                    "Kafka at {brokers} does not let this user read the topic {topic}"
+                ))
+                .hint("grant Describe and Read on the topic, and Read on the group"));
+            }
+            Some(code) => {
+                return Err(Error::unavailable(format!("the topic {topic} at {brokers} is not ready")).detail(code));
+            }
+        }
+        let partitions = found.iter().flat_map(|found| found.partitions());
+        Ok(partitions.map(|partition| (partition.leader(), (topic.into(), partition.id()))).collect())
+    }
+
+    pub fn survey(&self) -> Survey {
+        let mut survey = Survey { started: Instant::now(), ends: Offsets::new(), trouble: None };
+        // Leaders are asked one by one, so that one that is away hides only its own partitions.
+        let mut by_leader = BTreeMap::<i32, Vec<Key>>::new();
+        for topic in &self.settings.topics {
+            match self.partitions(topic) {
+                Ok(partitions) => {
+                    partitions.into_iter().for_each(|(leader, key)| by_leader.entry(leader).or_default().push(key))
+                }
+                Err(error) => {
+                    if survey.trouble.insert(error).kind == ErrorKind::Unavailable {
+                        break;
+                    }
+                }
+            }
+        }
+        for keys in by_leader.values() {
+            match self.offsets_at(keys, Offset::End) {
+                Ok(ends) => survey.ends.extend(ends),
+                Err(error) => survey.trouble = Some(error),
+            }
+        }
+        if survey.trouble.is_none() {
+            client::serve(&self.client);
+            client::last_reason(&self.client);
+        }
+        survey
+    }
+
+    /// The end of every partition, or why that cannot be had within some seconds.
+    pub fn first_contact(&self) -> Result<Offsets> {
+        persist(FIRST_CONTACT, || {
+            let survey = self.survey();
+            survey.trouble.map_or(Ok(survey.ends), Err)
+        })
+    }
+}
+
+/// Tries again while the brokers are unavailable, starting no attempt later than `patience` from now.
+pub fn persist<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match attempt() {
+            Err(error) if error.kind == ErrorKind::Unavailable && Instant::now() + RETRY_PAUSE < deadline => {
+                std::thread::sleep(RETRY_PAUSE);
+            }
+            done => return done,
+        }
+    }
+}

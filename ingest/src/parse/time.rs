@@ -1,0 +1,100 @@
+//! Every spelling of a time. What is finer than a millisecond is cut off.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use weir_schemas::Millis;
+use weir_schemas::zone::{CENTURY, iso};
+
+use super::draft::text_or_digits;
+use super::{Checked, Flaw, excerpt};
+use crate::record::Reason;
+
+/// Reads a JSON string or number.
+#[inline]
+pub fn read(field: &str, json: &str, offset: Millis) -> Checked<Millis> {
+    let text = text_or_digits(json).ok_or_else(|| Flaw::wrong_type(field, json, "a number or a string"))?;
+    of_text(&text, offset).map_err(|cause| flaw(field, json, &cause))
+}
+
+pub fn flaw(field: &str, sent: &str, cause: &str) -> Flaw {
+    Flaw::new(Reason::BadTime, format!("{field} is {}, which {cause}", excerpt(sent)))
+}
+
+/// Whether JSON that was read as a time is a whole number of milliseconds.
+#[inline]
+pub fn is_millis(json: &str) -> bool {
+    matches!(json.len(), 12 | 13) && json.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `offset` is that of the zone in which text with none is read, and in which the year must fit a row key.
+#[inline]
+pub fn of_text(text: &str, offset: Millis) -> Result<Millis, String> {
+    let text = text.trim_ascii();
+    let time = epoch(text).or_else(|| calendar(text, offset)).ok_or("is neither an epoch time nor ISO 8601 text")?;
+    if CENTURY.contains(&time.saturating_add(offset)) {
+        Ok(time)
+    } else {
+        Err(format!("reads as {}, outside the years 2000 to 2099", iso(time, offset)))
+    }
+}
+
+#[inline]
+fn epoch(text: &str) -> Option<Millis> {
+    let by_size = |whole: i64, thousandths: i64| match whole.unsigned_abs() {
+        ..100_000_000_000 => whole * 1000 + thousandths,
+        100_000_000_000..100_000_000_000_000 => whole,
+        100_000_000_000_000..100_000_000_000_000_000 => whole / 1000,
+        _ => whole / 1_000_000,
+    };
+    if let Ok(whole) = text.parse() {
+        return Some(by_size(whole, 0));
+    }
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    // The decimal digits are exact where the double is not: 0.234 s must not become 233 ms.
+    let digits = if text.contains(['e', 'E']) { &number.to_string() } else { text };
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    Some(by_size(whole.parse().unwrap_or(number as i64), format!("{fraction:0<3.3}").parse().ok()?))
+}
+
+fn calendar(text: &str, offset: Millis) -> Option<Millis> {
+    if let Ok(time) = DateTime::parse_from_rfc3339(text) {
+        return Some(time.timestamp_millis());
+    }
+    let text = text.to_ascii_uppercase().replace(',', ".");
+    let text = if text.as_bytes().get(10) == Some(&b' ') { text.replacen(' ', "T", 1) } else { text };
+    let local = |time: NaiveDateTime| time.and_utc().timestamp_millis() - offset;
+    let forms = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M"];
+    let with_clock = forms.iter().find_map(|form| match NaiveDateTime::parse_and_remainder(&text, form).ok()? {
+        (time, "") => Some(local(time)),
+        (time, " UTC") => Some(time.and_utc().timestamp_millis()),
+        _ => Some(DateTime::parse_from_str(&text, &format!("{form}%#z")).ok()?.timestamp_millis()),
+    });
+    with_clock.or_else(|| Some(local(NaiveDate::parse_from_str(&text, "%Y-%m-%d").ok()?.and_time(NaiveTime::MIN))))
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_schemas::span::HOUR;
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_names_the_same_instant() {
+        let exact = "1740823207234|1740823207.234|1.740823207234e9|1740823207234.9|1740823207234999|1740823207234999999|\
+            2025-03-01T10:00:07.234Z|2025-03-01 18:00:07,2349|2025-03-01T05:00:07.234-0500|20250301T110007.234+01|\
+            2025-03-01 11:00:07.234 +01:00|2025-03-01 10:00:07.234 UTC";
+        for text in exact.split('|') {
+            assert_eq!(of_text(text, 8 * HOUR), Ok(1_740_823_207_234), "{text}");
+        }
+        for text in ["1740787200", "2025-03-01", "2025-03-01T00:00", "2025-03-01t01:00+01:00"] {
+            assert_eq!(of_text(text, 0), Ok(1_740_787_200_000), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_year_must_fit_on_the_local_clock() {
+        assert!(of_text("1999-12-31T23:00:00Z", HOUR).is_ok() && of_text("2099-12-31T23:00:00Z", HOUR).is_err());
+        for text in ["", "213", "-1740823207", "1e300", "NaN", "soon", "2025-02-30", "99999999999999999999"] {
+            assert!(of_text(text, 0).is_err(), "{text}");
+        }
+    }
+}

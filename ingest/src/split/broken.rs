@@ -1,0 +1,139 @@
+//! Where a record ends if its JSON cannot say: it is broken, or too long to look at whole.
+//!
+//! Within its first line it ends where another record plainly starts. Past that line it goes on only as a
+//! pretty-printed record would: through lines that are indented further, up to a closing bracket that is not.
+
+use std::io::Read;
+
+use weir_schemas::json::is_space;
+
+use super::text::is_blank;
+use super::{Quotes, SIGHT, Splitter};
+
+/// How much of a long record is looked at before it is let go.
+const STRIDE: usize = 1 << 16;
+/// Brackets that are open past this many are not followed.
+const DEEPEST: usize = SIGHT;
+
+/// Why the walk along a line stopped.
+#[derive(PartialEq)]
+enum Stop {
+    NextRecord,
+    /// With whether the record was left open there.
+    Newline(bool),
+    EndOfText,
+}
+
+impl<R: Read> Splitter<R> {
+    /// Passes the record ahead, keeping its start. True if the text ends within its last line.
+    pub(super) fn pass_broken(&mut self) -> bool {
+        self.kept.clear();
+        let (first, indent) = (self.text.peek(0), self.text.indent);
+        // Members whose `{` is lost.
+        let is_headless = first == Some(b'"') && !self.text.line_has_text && indent > 0;
+        let is_lone_brace = first == Some(b'{') && matches!(self.after_blanks(1).1, Some(b'\n' | b'/'));
+        let mut stop = self.keep_line(!is_headless);
+        if stop == Stop::Newline(false) && !is_headless || !matches!(first, Some(b'{' | b'[' | b'"')) {
+            return stop == Stop::EndOfText;
+        }
+        let mut is_second_line = true;
+        while let Stop::Newline(_) = stop {
+            let (at, Some(byte)) = self.find(0, |byte| !is_space(byte)) else { break };
+            let blanks = self.text.window()[..at].iter().rev().take_while(|byte| is_blank(**byte)).count();
+            let is_inside = blanks > indent || blanks == indent && (is_headless || is_lone_brace && byte == b'"');
+            if !is_inside && (byte == b'}' || byte == b']' && first == Some(b'[')) {
+                self.keep(at + 1);
+                // Without indentation, only what follows tells the last bracket from the others.
+                if blanks < indent || !is_lone_brace || !self.goes_on() {
+                    break;
+                }
+            } else if is_second_line && byte == b'{' && first != Some(b'[')
+                || !is_inside && !self.is_comment(at) && !self.is_flat(is_lone_brace, blanks == indent, byte)
+            {
+                break;
+            } else {
+                self.keep(at);
+            }
+            stop = self.keep_line(false);
+            is_second_line = false;
+        }
+        stop == Stop::EndOfText
+    }
+
+    /// Whether a line belongs to a record that is printed over several lines with no indentation.
+    fn is_flat(&self, is_lone_brace: bool, is_level: bool, first: u8) -> bool {
+        let has_indented_line = || self.kept.windows(2).take(64).any(|pair| pair[0] == b'\n' && is_blank(pair[1]));
+        is_lone_brace && is_level && first != b'{' && self.kept.contains(&b'\n') && !has_indented_line()
+    }
+
+    /// Whether, after a closing bracket, more of the same record follows.
+    fn goes_on(&mut self) -> bool {
+        let next = self.find(0, |byte| !is_space(byte) && byte != b',').1;
+        self.is_flat(true, true, 0) && matches!(next, Some(b'"' | b'}'))
+    }
+
+    fn keep(&mut self, count: usize) {
+        let room = SIGHT - self.kept.len();
+        self.kept.extend_from_slice(&self.text.pass(count)[..count.min(room)]);
+    }
+
+    /// Keeps the rest of the line, less the blanks at its end; with `may_split`, only up to another record.
+    fn keep_line(&mut self, may_split: bool) -> Stop {
+        let opening = if may_split { self.first_key(0) } else { None };
+        let mut quotes = Quotes::default();
+        self.open.clear();
+        // The place after the last byte that is not blank, and that byte.
+        let (mut at, mut end, mut last) = (0, 0, None);
+        let stop = loop {
+            let Some(byte) = self.text.peek(at) else { break Stop::EndOfText };
+            if byte == b'\n' {
+                break Stop::Newline(!self.open.is_empty() && !quotes.in_string);
+            }
+            if may_split && last.is_some() && self.splits_at(at, last, quotes.in_string, opening.as_deref()) {
+                break Stop::NextRecord;
+            }
+            if quotes.is_outside(byte) {
+                match byte {
+                    b'{' | b'[' if self.open.len() < DEEPEST => self.open.push(byte),
+                    b'}' | b']' => _ = self.open.pop(),
+                    _ => {}
+                }
+            }
+            at += 1;
+            if !is_blank(byte) {
+                (end, last) = (at, Some(byte));
+            }
+            if at >= STRIDE {
+                self.keep(at);
+                (at, end) = (0, 0);
+            }
+        };
+        self.keep(end);
+        stop
+    }
+
+    /// Whether the byte at `at` is past the end of the record.
+    fn splits_at(&mut self, at: usize, last: Option<u8>, in_string: bool, opening: Option<&[u8]>) -> bool {
+        let (is_closed, in_list) = (self.open.is_empty() && !in_string, self.open.last() == Some(&b'['));
+        let like_this_one = |key: &[u8]| Some(key) == opening;
+        match self.text.peek(at) {
+            Some(b'{') if last == Some(b'}') => self.first_key(at).is_some_and(|key| is_closed || like_this_one(&key)),
+            Some(b',') if self.in_array => {
+                let next = self.after_blanks(at + 1).0;
+                is_closed || self.first_key(next).is_some_and(|key| in_string || !in_list || like_this_one(&key))
+            }
+            Some(b']') if self.in_array => {
+                is_closed || (in_string || !in_list) && matches!(self.after_blanks(at + 1).1, None | Some(b'\n'))
+            }
+            _ => false,
+        }
+    }
+
+    /// The first key of the object that opens at `at`, if one does.
+    fn first_key(&mut self, at: usize) -> Option<Vec<u8>> {
+        self.text.peek(at).filter(|byte| *byte == b'{')?;
+        let (quote, Some(b'"')) = self.after_blanks(at + 1) else { return None };
+        let (end, Some(b'"')) = self.find(quote + 1, |byte| matches!(byte, b'"' | b'\n')) else { return None };
+        (self.after_blanks(end + 1).1 == Some(b':')).then(|| self.text.window()[quote + 1..end].to_vec())
+    }
+}
