@@ -1,2 +1,4 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
+
 pub mod notify;
+pub mod registry;

@@ -80,6 +80,11 @@ impl Changes {
         self.bytes.extend(change.value.unwrap_or_default());
     }
 
+    /// Adds all the entries of another set.
+    pub fn append(&mut self, later: Self) {
+        self.bytes.extend(later.bytes);
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }

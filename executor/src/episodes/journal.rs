@@ -1,0 +1,81 @@
+//! What the executor has to tell: changes to its state, alerts, and errors.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weir_schemas::Millis;
+use weir_schemas::changes::{Changes, Space};
+use weir_schemas::window::VersionId;
+
+use crate::alert::Alert;
+
+/// A workflow's id, and whether this is its shadow.
+pub(super) type LaneId = (u64, bool);
+
+/// The keys of the stored state. An episode is apart from its key's track, so that its trace is written only once.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Key<'a> {
+    FirstOpen(&'a str),
+    Purpose(LaneId),
+    Track(LaneId, &'a str),
+    Episode(LaneId, &'a str),
+}
+
+/// One workflow's evaluations that had no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Errors {
+    /// The version that gave the example.
+    pub version: VersionId,
+    pub count: u64,
+    /// The latest.
+    pub example: String,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    changes: Changes,
+    alerts: Vec<Alert>,
+    alert_bytes: usize,
+    pub errors: BTreeMap<u64, Errors>,
+}
+
+impl Journal {
+    pub fn put(&mut self, key: &Key<'_>, value: &impl Serialize) {
+        self.changes.put(Space::Episodes, key, value);
+    }
+
+    pub fn delete(&mut self, key: &Key<'_>) {
+        self.changes.delete(Space::Episodes, key);
+    }
+
+    pub fn announce(&mut self, alert: Alert) {
+        self.alert_bytes += size_of::<Alert>() + alert.message.len() + alert.outputs.len() + alert.trace.len();
+        self.alerts.push(alert);
+    }
+
+    /// `window_start` is that of the window that ended it, if one did.
+    pub fn resolve(&mut self, key: &Key<'_>, alert: Alert, window_start: Option<Millis>, now: Millis) {
+        self.delete(key);
+        self.announce(Alert { resolved_window_start: window_start, resolved_at: Some(now), ..alert });
+    }
+
+    pub fn note_error(&mut self, version: VersionId, count: u64, example: &str) {
+        if count > 0 {
+            let errors =
+                self.errors.entry(version.workflow).or_insert(Errors { version, count: 0, example: String::new() });
+            errors.version = version;
+            errors.count += count;
+            example.clone_into(&mut errors.example);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.changes.as_bytes().len() + self.alert_bytes
+    }
+
+    pub fn drain(&mut self, changes: &mut Changes) -> Vec<Alert> {
+        changes.append(std::mem::take(&mut self.changes));
+        self.alert_bytes = 0;
+        std::mem::take(&mut self.alerts)
+    }
+}

@@ -1,0 +1,202 @@
+//! A workflow file as it is written. Without `version` and `tests`, and with defaults filled in, it is what is stored.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use weir_schemas::span::Span;
+
+/// A weir workflow: rules over one type's windows, or over a join's rows, and the alerts that they raise.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "weir workflow")]
+pub(super) struct File {
+    /// Names the workflow through all its versions.
+    pub id: u64,
+    /// Without it, a changed file gets the next number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The event type.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub event_type: Option<String>,
+    /// The aggregation's name; by default the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aggregation: Option<String>,
+    /// The join's name, in place of `type` and `aggregation`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub join: Option<String>,
+    /// A CEL condition on each event; gives the row's `matches`.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matcher: Option<String>,
+    /// Constants, inline or as {file: PATH}. They are frozen into the version.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub params: Map<String, Json>,
+    /// How many earlier windows the rules may read.
+    #[serde(default = "one")]
+    pub history: u32,
+    /// Named CEL conditions.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(extend("additionalProperties" = {"type": ["string", "boolean"]}))]
+    pub rules: Map<String, Json>,
+    /// How the rules combine; by default all must be true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<FlowNode>")]
+    pub flow: Option<Json>,
+    #[serde(default)]
+    pub evaluate: Evaluate,
+    /// In place of rules: fires for a key that has had no events for this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_for: Option<Span>,
+    /// Forgets a silent key, and resolves its episode. With `silent_for` the default is 7d.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forget_after: Option<Span>,
+    /// Runs beside the active version; its alerts are stored, marked, and sent nowhere.
+    #[serde(default)]
+    pub shadow: bool,
+    /// Without it, the workflow only counts matches and answers the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alert: Option<AlertSettings>,
+    /// Examples for `weir workflow test`. They are no part of the version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<Test>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Evaluate {
+    /// When a window closes.
+    #[default]
+    OnClose,
+    /// After every event, without waiting for the window.
+    OnUpdate,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AlertSettings {
+    pub severity: String,
+    /// Sent with the alert; `notify` can filter on them.
+    pub labels: BTreeMap<String, String>,
+    /// Text with expressions or outputs in braces, such as "{key} averaged {avg:.1}".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// How many adjacent windows in a row must be true.
+    #[serde(rename = "for")]
+    pub in_a_row: u32,
+    /// A CEL condition that resolves the episode; by default, that the flow is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+    /// No new episode from a window that starts less than this after the last one that fired.
+    pub cooldown: Span,
+    pub on_empty: OnEmpty,
+}
+
+impl Default for AlertSettings {
+    fn default() -> Self {
+        Self {
+            severity: "warning".into(),
+            labels: BTreeMap::new(),
+            message: None,
+            in_a_row: 1,
+            until: None,
+            cooldown: Span(0),
+            on_empty: OnEmpty::Resolve,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnEmpty {
+    /// A window with no events resolves the episode.
+    Resolve,
+    /// Empty windows neither resolve nor break `for`.
+    Keep,
+}
+
+/// Example events, and all the alerts that they must raise.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Test {
+    pub name: String,
+    pub events: TestEvents,
+    /// In any order. An empty list expects none.
+    pub alerts: Vec<Expected>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write a list of events, or the path of a file of events")]
+pub enum TestEvents {
+    /// A file of events, relative to the workflow.
+    File(PathBuf),
+    Inline(Vec<Json>),
+}
+
+/// One episode. What is left out is not compared.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expected {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The start of the window that fired it, in ISO 8601.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
+    /// The start of the window that resolved it, in ISO 8601.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved: Option<String>,
+    /// When the events end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Some or all of the flow's outputs.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub outputs: Map<String, Json>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Firing,
+    Resolved,
+}
+
+/// Describes `flow` to editors.
+struct FlowNode;
+
+impl JsonSchema for FlowNode {
+    fn schema_name() -> Cow<'static, str> {
+        "FlowNode".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let node = generator.subschema_for::<Self>();
+        let shape = |required: &[&str], properties: Json| json_schema!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        let map_of = |kind: Json| serde_json::json!({"type": "object", "additionalProperties": {"type": kind}});
+        json_schema!({"oneOf": [
+            {"type": "string", "description": "A rule's name."},
+            shape(&["all"], serde_json::json!({"all": {"type": "array", "items": node}})),
+            shape(&["any"], serde_json::json!({"any": {"type": "array", "items": node}})),
+            shape(&["not"], serde_json::json!({"not": node})),
+            shape(&["if", "then"], serde_json::json!({"if": node, "then": node, "else": node})),
+            shape(&["try", "else"], serde_json::json!({"try": node, "else": node})),
+            shape(&["score", "at_least"], serde_json::json!({"score": map_of("number".into()), "at_least": {"type": "number"}})),
+            shape(&["output"], serde_json::json!({"output": map_of(["string", "number", "boolean"].into())})),
+        ]})
+    }
+}
+
+/// The JSON Schema of a workflow file.
+pub fn schema() -> Json {
+    schemars::schema_for!(File).to_value()
+}

@@ -1,0 +1,245 @@
+//! One version of a workflow, checked against the configuration and compiled. It never changes.
+
+mod compile;
+mod facts;
+mod file;
+mod flow;
+mod message;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Map, Value as Json};
+use sha2::{Digest, Sha256};
+use weir_schemas::config::Config;
+use weir_schemas::expr::Expr;
+use weir_schemas::span::Span;
+use weir_schemas::window::{VersionId, Window, Windows};
+use weir_schemas::yaml::{self, Outline};
+use weir_schemas::{Error, Millis, Result};
+
+use self::compile::Mistake;
+pub(crate) use self::facts::Facts;
+use self::file::File;
+pub(crate) use self::file::{AlertSettings, OnEmpty};
+pub use self::file::{Expected, State, Test, TestEvents, schema};
+use self::flow::Flow;
+use self::message::Message;
+
+/// A version is stored in one cell, with its source.
+const LARGEST_VERSION: usize = 8 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Workflow {
+    pub(crate) id: VersionId,
+    pub(crate) shadow: bool,
+    name: String,
+    pub(crate) subject: Subject,
+    pub(crate) matcher: Option<Expr>,
+    flow: Arc<Flow>,
+    /// How many earlier windows it reads: 0 if no expression names `history`.
+    pub(crate) history: usize,
+    pub(crate) on_update: bool,
+    pub(crate) silent_for: Option<Span>,
+    pub(crate) forget_after: Option<Span>,
+    pub(crate) alerting: Option<Alerting>,
+    /// The names of a window's fields, measures last.
+    fields: Arc<[String]>,
+    content: Arc<Json>,
+    digest: String,
+    origin: String,
+    source: Arc<str>,
+    tests: Arc<[Test]>,
+}
+
+/// What a workflow judges. `index` is the place in the configuration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Windows { index: usize, aggregation: String, event_type: String },
+    Join { index: usize, name: String },
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Windows { aggregation, event_type, .. } => write!(f, "{event_type} in {aggregation}"),
+            Self::Join { name, .. } => write!(f, "join {name}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Alerting {
+    pub settings: AlertSettings,
+    pub until: Option<Expr>,
+    pub message: Message,
+}
+
+/// A flow's answer, and how it came about.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// The error says which rule had no answer, and why.
+    pub result: std::result::Result<bool, String>,
+    pub outputs: Map<String, Json>,
+    pub trace: Json,
+}
+
+impl Workflow {
+    pub fn read(path: &Path, config: &Config) -> Result<Self> {
+        Self::parse(&path.display().to_string(), &yaml::read_text(path)?, path.parent(), config)
+    }
+
+    /// `name` is the file's name in errors. Paths start at `folder`; with none, the text may name no `params` file.
+    pub fn parse(name: &str, text: &str, folder: Option<&Path>, config: &Config) -> Result<Self> {
+        let mut file: File = yaml::parse(name, text)?;
+        let locate = |mistake: Mistake| Error {
+            hint: mistake.hint,
+            ..yaml::error_at(name, Outline::of(text).line_of(&mistake.setting), &mistake.setting, mistake.problem)
+        };
+        if let Some(path) = params_path(&file.params) {
+            let refusal = || Mistake::new("params", "a file cannot be read from here").hint("write the values inline");
+            let path = folder.ok_or_else(|| locate(refusal()))?.join(path);
+            let params = yaml::read_text(&path).and_then(|text| yaml::parse(&path.display().to_string(), &text));
+            file.params = params.map_err(|error| Error {
+                detail: error.detail,
+                ..locate(Mistake { hint: error.hint, ..Mistake::new("params", error.message) })
+            })?;
+        }
+        for test in &mut file.tests {
+            if let (TestEvents::File(path), Some(folder)) = (&mut test.events, folder) {
+                *path = folder.join(&*path);
+            }
+        }
+        let workflow = compile::workflow(file, name, text, config).map_err(locate)?;
+        if workflow.content.to_string().len() + text.len() > LARGEST_VERSION {
+            return Err(locate(Mistake::new("params", "the workflow is larger than 8 MiB")));
+        }
+        Ok(workflow)
+    }
+
+    /// The file that the workflow at `path` takes its `params` from, even if the rest of it is wrong.
+    pub fn params_file(path: &Path) -> Option<PathBuf> {
+        let file: Json = yaml::parse("", &yaml::read_text(path).ok()?).ok()?;
+        Some(path.parent()?.join(params_path(file.get("params")?.as_object()?)?))
+    }
+
+    /// Compiles a published version from its [content](Self::content).
+    pub fn stored(id: VersionId, content: &Json, source: &str, config: &Config) -> Result<Self> {
+        let unfit = |cause: String| Error::usage(format!("workflow {id} does not fit this configuration: {cause}"));
+        let file: File = serde_json::from_value(content.clone()).map_err(|error| unfit(error.to_string()))?;
+        let workflow = compile::workflow(file, &format!("workflow {id}"), source, config);
+        Ok(Self { id, ..workflow.map_err(|mistake| unfit(format!("{}: {}", mistake.setting, mistake.problem)))? })
+    }
+
+    /// Only the `match` of a published version, for the rows that name it when its rules no longer fit.
+    pub fn stored_match(id: VersionId, content: &Json, source: &str, config: &Config) -> Option<Self> {
+        content.get("match")?;
+        let kept = ["id", "name", "type", "aggregation", "match", "params"];
+        let content = kept.into_iter().filter_map(|key| Some((key, content.get(key)?.clone()))).collect();
+        Self::stored(id, &content, source, config).ok()
+    }
+
+    /// The version is 0 in a draft that gives none.
+    pub fn id(&self) -> VersionId {
+        self.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.shadow
+    }
+
+    pub fn subject(&self) -> &Subject {
+        &self.subject
+    }
+
+    pub fn has_match(&self) -> bool {
+        self.matcher.is_some()
+    }
+
+    pub fn has_alert(&self) -> bool {
+        self.alerting.is_some()
+    }
+
+    /// How many earlier windows it reads.
+    pub fn history(&self) -> usize {
+        self.history
+    }
+
+    /// The canonical form: defaults and `params` filled in, `version` and `tests` left out.
+    pub fn content(&self) -> &Json {
+        &self.content
+    }
+
+    /// Equal for equal content, however it was written.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The file's name.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The text as it was written.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn tests(&self) -> &[Test] {
+        &self.tests
+    }
+
+    /// What is allowed, but is probably not what the author meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> =
+            self.flow.unused().map(|rule| format!("the flow never uses the rule `{rule}`")).collect();
+        if self.has_alert() && self.silent_for.is_none() && self.flow.rules.is_empty() {
+            warnings.push("with `alert` and no rules, everything fires; add a rule such as `matches > 0`".into());
+        }
+        warnings
+    }
+
+    /// How far before a period a backtrack must start, so that the period's first windows are judged as they were live.
+    pub fn reach(&self, config: &Config) -> Millis {
+        match &self.subject {
+            Subject::Join { index, .. } => {
+                config.joins.get(*index).map_or(0, |join| join.upper.millis().abs().max(join.lower.millis().abs()))
+            }
+            Subject::Windows { index, .. } => config.aggregations.get(*index).map_or(0, |aggregation| {
+                let grid = config.grid(aggregation);
+                let settings = self.alerting.as_ref().map(|alerting| &alerting.settings);
+                let (in_a_row, cooldown) = settings.map_or((0, 0), |each| (each.in_a_row, each.cooldown.millis()));
+                let silence = self.silent_for.map_or(0, |span| span.millis() + grid.slide());
+                (self.history as Millis + Millis::from(in_a_row)) * grid.slide() + cooldown + silence
+            }),
+        }
+    }
+
+    /// Runs the flow on one window, and changes nothing.
+    pub fn decide(&self, series: &str, window: &Window, windows: &dyn Windows, args: &Json) -> Decision {
+        let window = Window { series: series.into(), ..window.clone() };
+        let mut decision = Facts::window(self, &window, windows).with_args(args).explain().0;
+        if self.silent_for.is_some() || matches!(self.subject, Subject::Join { .. }) {
+            decision.result = Err(format!("`{}` has no rules on windows to decide with", self.name));
+        }
+        decision
+    }
+}
+
+/// The path in `params: {file: PATH}`.
+fn params_path(params: &Map<String, Json>) -> Option<&str> {
+    params.get("file").filter(|_| params.len() == 1)?.as_str()
+}
+
+/// A hash of JSON data, whatever the order of its keys.
+pub fn digest(json: &Json) -> String {
+    let mut sorted = json.clone();
+    sorted.sort_all_objects();
+    Sha256::digest(sorted.to_string()).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,84 @@
+//! Every published version, compiled, and which of them run. A snapshot never changes; a new one replaces it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_schemas::window::{Matcher, Standing, VersionId};
+
+use crate::catalog::Catalog;
+use crate::{Subject, Workflow};
+
+#[derive(Clone, Debug, Default)]
+pub struct Workflows {
+    versions: BTreeMap<VersionId, Member>,
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    workflow: Arc<Workflow>,
+    /// Of its `match`.
+    standing: Standing,
+    /// The catalog's term of its slot, if it runs.
+    term: Option<u32>,
+}
+
+impl Workflows {
+    /// `retired` only go on counting in the rows that name them, whatever the catalog says.
+    pub fn new(catalog: &Catalog, compiled: Vec<Arc<Workflow>>, retired: Vec<Arc<Workflow>>) -> Self {
+        let mut workflows = Self::default();
+        for workflow in compiled {
+            let standing = catalog.standing(workflow.id);
+            let term = catalog.term(workflow.id.workflow, standing == Standing::Shadow);
+            workflows.insert(workflow, standing, (standing != Standing::Retired).then_some(term));
+        }
+        retired.into_iter().for_each(|workflow| workflows.insert(workflow, Standing::Retired, None));
+        workflows
+    }
+
+    fn insert(&mut self, mut workflow: Arc<Workflow>, standing: Standing, term: Option<u32>) {
+        // Once it is activated, a version that was published as a shadow is one no more.
+        if standing == Standing::Active && workflow.shadow {
+            Arc::make_mut(&mut workflow).shadow = false;
+        }
+        self.versions.insert(workflow.id, Member { workflow, standing, term });
+    }
+
+    /// A snapshot in which this version, published or a draft, is the only one that runs, as the active one. Other
+    /// workflows still count the matches that it does not.
+    pub fn only(&self, workflow: Arc<Workflow>) -> Self {
+        let mut only = self.clone();
+        for member in only.versions.values_mut() {
+            let displaced = workflow.has_match() && member.workflow.subject == workflow.subject;
+            if displaced || member.standing == Standing::Shadow {
+                member.standing = Standing::Retired;
+            }
+            member.term = None;
+        }
+        only.insert(workflow, Standing::Active, Some(0));
+        only
+    }
+
+    /// The `match` of every version that has one.
+    pub fn matchers(&self) -> Vec<Matcher> {
+        let matchers = self.versions.values().filter_map(|Member { workflow, standing, .. }| {
+            let Subject::Windows { aggregation, event_type, .. } = workflow.subject.clone() else { return None };
+            let test = workflow.matcher.clone()?;
+            Some(Matcher { version: workflow.id, aggregation, event_type, test, standing: *standing })
+        });
+        matchers.collect()
+    }
+
+    pub fn get(&self, id: VersionId) -> Option<&Arc<Workflow>> {
+        self.versions.get(&id).map(|member| &member.workflow)
+    }
+
+    /// The active version of each workflow, by id.
+    pub fn active(&self) -> impl Iterator<Item = &Arc<Workflow>> {
+        self.running().map(|(workflow, _)| workflow).filter(|workflow| !workflow.shadow)
+    }
+
+    /// The active versions and the shadows, each with its term.
+    pub fn running(&self) -> impl Iterator<Item = (&Arc<Workflow>, u32)> {
+        self.versions.values().filter_map(|member| Some((&member.workflow, member.term?)))
+    }
+}

@@ -1,0 +1,174 @@
+//! Keeps a run's workflows current: publishes the files that change, and notices what others publish.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, SystemTime};
+
+use weir_executor::{Workflow, Workflows};
+use weir_schemas::window::VersionId;
+use weir_schemas::{Error, ErrorKind, Result};
+
+use super::{Registry, files};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// A thread that stops when this is dropped.
+pub struct Watcher {
+    stop: Option<Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Watcher {
+    /// `on_change` gets each new snapshot. A broken file is reported once, and changes nothing.
+    pub fn start(
+        mut registry: Registry,
+        path: impl Into<PathBuf>,
+        on_change: Box<dyn Fn(Arc<Workflows>) + Send>,
+    ) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let mut folder = Folder::new(path.into());
+        let thread = std::thread::spawn(move || {
+            let mut last_failure = None;
+            while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+                let published = folder.publish_changes(&registry);
+                let polled = registry.poll().map(|changed| changed.into_iter().for_each(&on_change));
+                let failure = published.and(polled).err().map(|error| error.message);
+                if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+                    tracing::warn!("cannot refresh the workflows, and will keep trying: {failure}");
+                }
+                last_failure = failure;
+            }
+        });
+        Self { stop: Some(stop), thread: Some(thread) }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        drop(self.stop.take());
+        // A store that does not answer must not hold up the stop, so the wait for the thread has a bound.
+        let deadline = std::time::Instant::now() + PERIOD;
+        while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) && std::time::Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// A file's time of change and length, if it exists.
+type Stamp = (PathBuf, Option<(SystemTime, u64)>);
+
+pub(super) struct Folder {
+    path: PathBuf,
+    params_files: Vec<PathBuf>,
+    last_look: Vec<Stamp>,
+    last_read: Option<Vec<Stamp>>,
+    /// What each file held when it was last published. `None` until the first read.
+    published: Option<HashSet<(String, VersionId, String)>>,
+    /// Those that the catalog refused. It may take them later, as after a `disable`.
+    waiting: Vec<Workflow>,
+    reported: HashSet<String>,
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        let mut folder = Self {
+            params_files: files::params_files(&files::list(&path).unwrap_or_default()),
+            path,
+            last_look: Vec::new(),
+            last_read: None,
+            published: None,
+            waiting: Vec::new(),
+            reported: HashSet::new(),
+        };
+        folder.last_look = folder.stamps(&files::list(&folder.path).unwrap_or_default());
+        folder
+    }
+
+    fn stamps(&self, files: &[PathBuf]) -> Vec<Stamp> {
+        let stamp = |file: &PathBuf| file.metadata().and_then(|about| Ok((about.modified()?, about.len()))).ok();
+        files.iter().chain(&self.params_files).map(|file| (file.clone(), stamp(file))).collect()
+    }
+
+    /// Files are read once they have stayed the same from one call to the next, so that half a file is never published.
+    pub fn publish_changes(&mut self, registry: &Registry) -> Result<()> {
+        let files = files::list(&self.path)?;
+        let stamps = self.stamps(&files);
+        if stamps == self.last_look && self.last_read.as_ref() != Some(&stamps) {
+            self.read(&files, registry)?;
+            self.last_read = Some(stamps.clone());
+        }
+        self.last_look = stamps;
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        // Together first, since one change may depend on another; then each alone, so that none holds up the rest.
+        let mut waiting = self.waiting.clone();
+        waiting.sort_by_key(|workflow| (workflow.is_shadow(), workflow.id()));
+        if !self.publish(&waiting, registry)? && waiting.len() > 1 {
+            for workflow in waiting.chunks(1) {
+                self.publish(workflow, registry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, files: &[PathBuf], registry: &Registry) -> Result<()> {
+        // At first, what the store has is taken as seen: the run has published it, and a newer version may have followed.
+        let stored = if self.published.is_none() { registry.list()? } else { Vec::new() };
+        let reported = std::mem::take(&mut self.reported);
+        self.params_files = files::params_files(files);
+        self.waiting.clear();
+        let mut published = self.published.take().unwrap_or_default();
+        for workflow in files::read_each(files, &registry.config) {
+            match workflow {
+                Ok(workflow) => {
+                    let (id, identity) = (workflow.id(), identity(&workflow));
+                    let mut same = stored.iter().filter(|listed| listed.version.digest == workflow.digest());
+                    if same.any(|listed| id.version == 0 || listed.version.id == id) {
+                        published.insert(identity);
+                    } else if !published.contains(&identity) {
+                        self.waiting.push(workflow);
+                    }
+                }
+                Err(error) if reported.contains(&error.message) => drop(self.reported.insert(error.message)),
+                Err(error) => self.report(error),
+            }
+        }
+        self.published = Some(published);
+        Ok(())
+    }
+
+    /// False if the catalog refuses them.
+    fn publish(&mut self, workflows: &[Workflow], registry: &Registry) -> Result<bool> {
+        let results = match registry.publish_changed(workflows) {
+            Err(error) if error.kind == ErrorKind::Usage => {
+                self.report(error);
+                return Ok(false);
+            }
+            other => other?,
+        };
+        for (workflow, result) in workflows.iter().zip(results) {
+            if result.is_new {
+                tracing::info!("published {} as workflow {}", workflow.origin(), result.id);
+            }
+            self.waiting.retain(|waiting| waiting.origin() != workflow.origin());
+            let published = self.published.get_or_insert_default();
+            published.retain(|(origin, ..)| origin != workflow.origin());
+            published.insert(identity(workflow));
+        }
+        Ok(true)
+    }
+
+    fn report(&mut self, error: Error) {
+        if self.reported.insert(error.message.clone()) {
+            tracing::error!("a workflow file was not published, and the active version goes on: {error}");
+        }
+    }
+}
+
+fn identity(workflow: &Workflow) -> (String, VersionId, String) {
+    (workflow.origin().into(), workflow.id(), workflow.digest().into())
+}
