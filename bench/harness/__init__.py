@@ -1,0 +1,1 @@
+"""The benchmark: cases name trials, trials run in a lab, and the report judges their medians."""

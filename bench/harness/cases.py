@@ -1,0 +1,134 @@
+"""What is measured beside what, and the targets. Sizes are shares of --events; the titles give them for a million."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from . import trials
+from .lab import Data, Figures, Lab
+from .process import Row
+
+MONTH_SECONDS = 30 * 86_400
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    run: Callable[[Lab, bool], Figures]
+    on_hbase: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a trial's figure: as it is, divided by that of `beside`, or less that of `beside`."""
+
+    trial: Trial
+    figure: str
+    bound: Literal["at least", "at most"]
+    limit: float
+    beside: Trial | None = None
+    by: Literal["÷", "-"] = "÷"
+
+
+@dataclass(frozen=True)
+class Case:
+    """The cases of one `group` run together: a trial that several name runs once in each round."""
+
+    name: str
+    title: str
+    group: str
+    rounds: int
+    targets: Sequence[Target]
+    also: Sequence[Trial] = ()
+
+    def trials(self) -> list[Trial]:
+        named = [trial for target in self.targets for trial in (target.trial, target.beside) if trial]
+        return list(dict.fromkeys([*named, *self.also]))
+
+
+def from_file(name: str, data: Data, on_hbase: bool = False, workflows: Sequence[Row] = ()) -> Trial:
+    return Trial(name, partial(trials.weir_file, data=data, on_hbase=on_hbase, workflows=workflows), on_hbase)
+
+
+def workflow(number: int, event_type: str) -> Row:
+    rules = {"match": "value > 80", "rules": {"hot": "matches >= 3"}}
+    return {"id": number, "name": f"workflow-{number}", "type": event_type, **rules}
+
+
+def kafka_to_hbase() -> list[Case]:
+    weir = Trial("weir, Kafka to HBase", trials.weir_kafka, True)
+    columns = Trial("Flink, a cell per column", partial(trials.flink_kafka, layout="columns"), True)
+    packed = Trial("Flink, packed rows", partial(trials.flink_kafka, layout="packed"), True)
+    bare = Trial("bare HBase loop", trials.bare_hbase, True)
+    ahead = Target(weir, "rate", "at least", 8, columns)
+    leaner = [
+        Target(weir, "rate", "at least", 1.5, packed),
+        Target(weir, "cpu_us", "at most", 0.5, packed),
+        Target(weir, "peak_mb", "at most", 0.25, packed),
+    ]
+    near = [Target(weir, "rate", "at least", 0.75, bare), Target(weir, "peak_mb", "at most", 400)]
+    return [
+        Case("flink-columns", "Kafka to HBase, beside Flink writing as its connector does", "hbase", 3, [ahead]),
+        Case("flink-packed", "Kafka to HBase, beside Flink with a sink for packed rows", "hbase", 3, leaner),
+        Case("bare-hbase", "Kafka to HBase, beside a loop that only puts the ODS rows", "hbase", 3, near),
+    ]
+
+
+def file_to_embedded(events: int) -> list[Case]:
+    weir = from_file("weir, file to embedded", Data(events))
+    duckdb = Trial("DuckDB", trials.duckdb)
+    bare = Trial("bare SQLite loop", trials.bare_sqlite)
+    matching = from_file("weir, with a match", Data(events), workflows=[workflow(1, "iot_temp_warn")])
+    others = [workflow(number, f"other_{number}") for number in range(1, 101)]
+    crowded = from_file("weir, with 100 other workflows", Data(events), workflows=others)
+    few = from_file("weir, 100 keys", Data(events, keys=100))
+    many = from_file("weir, a million keys", Data(events, keys=1_000_000))
+    hot = from_file("weir, one key with half the events", Data(events, options=("--hot-key", "0.5")))
+    tenfold = from_file("weir, ten times the events", Data(events * 10))
+    opened = Trial("weir, a window for each event", trials.weir_open_windows)
+
+    beside_duckdb = [Target(weir, "rate", "at least", 0.75, duckdb), Target(weir, "peak_mb", "at most", 0.5, duckdb)]
+    near = [Target(weir, "rate", "at least", 0.5, bare), Target(weir, "peak_mb", "at most", 400)]
+    cheap = [Target(matching, "cpu_us", "at most", 0.5, weir, "-"), Target(crowded, "cpu_us", "at most", 1.05, weir)]
+    even = [Target(many, "cpu_us", "at most", 3, few), Target(hot, "cpu_us", "at most", 3, few)]
+    linear = [Target(tenfold, "seconds", "at most", 11, weir), Target(tenfold, "peak_mb", "at most", 1.2, weir)]
+    small = [Target(opened, "open_windows", "at least", events), Target(opened, "peak_mb", "at most", 600)]
+    return [
+        Case("duckdb", "File to the embedded store, beside DuckDB", "embedded", 3, beside_duckdb),
+        Case("bare-sqlite", "File to the embedded store, beside a loop that only writes ODS", "embedded", 3, near),
+        Case("workflows", "What workflows cost", "embedded", 3, cheap),
+        Case("keys", "Few keys, many keys and a hot key", "embedded", 1, even),
+        Case("tenfold", "Ten times the events, with the same keys", "embedded", 1, linear),
+        Case("open-windows", "A million open windows", "embedded", 1, small),
+    ]
+
+
+def months(events: int, store: str) -> Case:
+    def month(count: int, order: str) -> Trial:
+        data = Data(count, keys=1_000, rate=count / MONTH_SECONDS, options=("--shuffle",) * (order == "shuffled"))
+        return from_file(f"weir, {count:,} {order}, {store}", data, on_hbase=store == "HBase")
+
+    small, large = events // 5, events // 5 * 2
+    linear = Target(month(large, "shuffled"), "seconds", "at most", 2.5, month(small, "shuffled"))
+    title = f"A shuffled month from 1,000 keys: {store}"
+    return Case(f"month-{store.lower()}", title, "month", 1, [linear], [month(large, "sorted")])
+
+
+def reading() -> list[Case]:
+    weir = Trial("weir backtrack", trials.weir_backtrack, True)
+    near = Target(weir, "rate", "at least", 0.75, Trial("bare scan", trials.bare_scan, True))
+    group_by = Trial("Phoenix GROUP BY", trials.phoenix_group_by, True)
+    one, ten = (Trial(f"weir, an hour of {n}", partial(trials.weir_backtrack_hour, hours=n), True) for n in (1, 10))
+    flat = Target(ten, "seconds", "at most", 1.5, one)
+    prompt = Target(Trial("weir, at a steady rate", trials.latency, True), "p99_ms", "at most", 1000)
+    return [
+        Case("backtrack", "A backtrack on HBase, beside a bare scan", "backtrack", 3, [near], [group_by]),
+        Case("backtrack-hour", "A backtrack of one hour, in a small and a large table", "hour", 3, [flat]),
+        Case("latency", "From the producer to the row in ODS, at 10,000 events a second", "latency", 1, [prompt]),
+    ]
+
+
+def cases(events: int) -> dict[str, Case]:
+    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading()]
+    return {case.name: case for case in [*every, months(events, "embedded"), months(events, "HBase")]}

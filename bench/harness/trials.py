@@ -1,0 +1,168 @@
+"""One run of one side. With `check`, it also counts the lost events and compares the aggregates, outside the timing."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from . import audit, flink, tools
+from .audit import ODS, Query
+from .lab import START, Data, Figures, Lab, Site, iso, timing
+from .process import Failure, Row, Word, call, rows
+
+WINDOW = 600_000
+HOUR = 3_600_000
+
+
+def query_of(lab: Lab, site: Site) -> tuple[Query, str]:
+    """SQL on a site's store, and what goes before a table's name."""
+
+    def embedded(statement: str) -> list[Row]:
+        return rows(call(tools.weir(), "sql", "--json", statement, cwd=site.folder))
+
+    return lab.stack.sql if site.on_hbase else embedded, f'"{site.schema}".'
+
+
+def run_weir(lab: Lab, site: Site, data: Data, *arguments: Word) -> tuple[Figures, Row]:
+    found, summary = lab.measure(site, data.events, tools.weir(), "run", "--json", *arguments)
+    if summary["stored"] != data.events:
+        raise Failure(f"weir did not store all {data.events} events: {summary}")
+    return found, summary
+
+
+def losses(lab: Lab, site: Site, data: Data, check: bool) -> Figures:
+    return {"lost": audit.lost(*query_of(lab, site), data.events)} if check else {}
+
+
+def weir_kafka(lab: Lab, check: bool) -> Figures:
+    with lab.hbase(lab.topic(lab.usual)) as site:
+        found, _ = run_weir(lab, site, lab.usual, "--until-caught-up")
+        if check:
+            lab.audit.compare("weir on HBase", *query_of(lab, site))
+        return found | losses(lab, site, lab.usual, check)
+
+
+def flink_kafka(lab: Lab, check: bool, layout: str) -> Figures:
+    with lab.share(("flink", layout), lambda: flink.warm(lab, layout)).run(lab.usual) as (site, found):
+        if check:
+            lab.audit.compare(f"Flink ({layout})", *query_of(lab, site))
+        return found | losses(lab, site, lab.usual, check)
+
+
+def bare_hbase(lab: Lab, check: bool) -> Figures:
+    with lab.hbase(only=[ODS]) as site:
+        found, _ = lab.measure(site, None, tools.bare(), "hbase", lab.file(lab.usual), *lab.ods(site))
+        return found | losses(lab, site, lab.usual, check)
+
+
+def weir_file(lab: Lab, check: bool, data: Data, on_hbase: bool = False, workflows: Sequence[Row] = ()) -> Figures:
+    with lab.hbase() if on_hbase else lab.embedded() as site:
+        for workflow in workflows:
+            (site.folder / "workflows").mkdir(exist_ok=True)
+            (site.folder / "workflows" / f"{workflow['id']}.yaml").write_text(json.dumps(workflow))
+        found, _ = run_weir(lab, site, data, lab.file(data))
+        if check and data == lab.usual and not workflows:
+            lab.audit.compare("weir on the embedded store", *query_of(lab, site))
+        return found | losses(lab, site, data, check)
+
+
+def weir_open_windows(lab: Lab, check: bool) -> Figures:
+    # With so many keys nearly every event opens a window; the extra events make up for the few that do not.
+    data = Data(int(lab.events * 1.01), keys=lab.events * 100, rate=lab.events / 100)
+    with lab.embedded() as site:
+        found, _ = run_weir(lab, site, data, lab.file(data), "--keep-open")
+        query, prefix = query_of(lab, site)
+        [count] = query(f'SELECT COUNT(*) AS "open_windows" FROM {prefix}"{audit.DWS}" WHERE "closed" = 0')
+        return found | count | losses(lab, site, data, check)
+
+
+def bare_sqlite(lab: Lab, check: bool) -> Figures:
+    with lab.embedded() as site:
+        found, _ = lab.measure(site, None, tools.bare(), "sqlite", lab.file(lab.usual), "--data", "weir-data")
+        return found | losses(lab, site, lab.usual, check)
+
+
+def duckdb(lab: Lab, check: bool) -> Figures:
+    with lab.embedded() as site:
+
+        def query(statement: str) -> list[Row]:
+            return rows(call(*tools.duckdb(), "query", "events.duckdb", statement, cwd=site.folder))
+
+        found, _ = lab.measure(site, lab.events, *tools.duckdb(), "load", "events.duckdb", lab.file(lab.usual))
+        if check:
+            lab.audit.compare("DuckDB", query, "")
+            found["lost"] = audit.lost(query, "", lab.events)
+        return found
+
+
+def whole_period(data: Data) -> range:
+    """Whole windows that hold all the events."""
+    return range(START, START + (int(data.events / data.rate * 1000 + 5000) // WINDOW + 1) * WINDOW)
+
+
+def scan(lab: Lab, site: Site, period: range) -> Figures:
+    return lab.measure(site, None, tools.bare(), "scan", period.start, period.stop, *lab.ods(site))[0]
+
+
+def loaded(lab: Lab, data: Data) -> Site:
+    """Tables in HBase that weir has filled. They were read once, so that no side pays for a cold cache."""
+
+    @contextmanager
+    def load() -> Iterator[Site]:
+        with lab.hbase() as site:
+            run_weir(lab, site, data, lab.file(data))
+            scan(lab, site, whole_period(data))
+            yield site
+
+    return lab.share(data, load)
+
+
+def backtrack(lab: Lab, data: Data, period: range) -> Figures:
+    bounds = ("--from", iso(period.start), "--to", iso(period.stop))
+    found, summary = lab.measure(loaded(lab, data), None, tools.weir(), "backtrack", "--json", *bounds)
+    if summary["rows_changed"]:
+        raise Failure(f"the backtrack differs from the run: {summary}")
+    return found
+
+
+def weir_backtrack(lab: Lab, check: bool) -> Figures:
+    found = backtrack(lab, lab.usual, whole_period(lab.usual))
+    return found | {"lost": lab.events - found["events"]}
+
+
+def weir_backtrack_hour(lab: Lab, check: bool, hours: int) -> Figures:
+    hourly, start = lab.events // 10, START + hours // 2 * HOUR
+    return backtrack(lab, Data(hourly * hours, rate=hourly / 3600), range(start, start + HOUR))
+
+
+def bare_scan(lab: Lab, check: bool) -> Figures:
+    found = scan(lab, loaded(lab, lab.usual), whole_period(lab.usual))
+    return found | {"lost": lab.events - found["events"]}
+
+
+def phoenix_group_by(lab: Lab, check: bool) -> Figures:
+    table = f'"{loaded(lab, lab.usual).schema}"."{ODS}"'
+    with lab.server_cpu() as servers:
+        start = time.monotonic()
+        groups = lab.stack.sql(f"""
+            SELECT "principal", "type", "eventTime" / {WINDOW}, COUNT(*) AS "count",
+                SUM("value"), MIN("value"), MAX("value"), SUM("value" * "value")
+            FROM {table} GROUP BY "principal", "type", "eventTime" / {WINDOW}""")
+        seconds = time.monotonic() - start
+    return timing(lab.events, seconds, servers) | {"lost": lab.events - sum(group["count"] for group in groups)}
+
+
+def latency(lab: Lab, check: bool) -> Figures:
+    data = Data(lab.events // 5, rate=10_000)
+    # An event of its own makes the topic, so that weir finds it at its start.
+    topic = lab.new_topic(Data(1, keys=1))
+    probe = (tools.bare(), "latency", lab.file(data), "--brokers", lab.stack.brokers, "--topic", topic)
+    with (
+        lab.hbase(topic) as site,
+        subprocess.Popen([tools.weir(), "run", "--json"], cwd=site.folder, stdout=subprocess.DEVNULL) as weir,
+    ):
+        try:
+            return rows(call(*probe, "--rate", data.rate, *lab.ods(site)))[0]
+        finally:
+            weir.terminate()

@@ -1,1 +1,0 @@
-//! The bare loops that the benchmarks measure weir against.
