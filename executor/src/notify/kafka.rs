@@ -1,6 +1,6 @@
 //! Writing alerts to a Kafka topic. One counts as sent once all in-sync replicas have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -62,6 +62,7 @@ impl Topic {
         let mut settings = ClientConfig::new();
         // Java's partitioner, so that other producers put a key in the same partition.
         settings.set("client.id", "weir").set("partitioner", "murmur2_random");
+        settings.set("enable.idempotence", "true");
         settings.extend(properties.clone());
         for alias in ["request.required.acks", "delivery.timeout.ms", "max.in.flight.requests.per.connection"] {
             settings.remove(alias);
@@ -84,7 +85,9 @@ impl Topic {
             let record = BaseRecord::with_opaque_to(&self.name, Box::new(report)).key(&alert.id).payload(&event);
             producer.send(record).map(|()| outcome).map_err(|(error, _)| sorted(&error))
         };
-        let reports: Vec<_> = alerts.iter().map(produce).collect();
+        // librdkafka's own retries can swap records, so an episode's end waits until its firing is acknowledged.
+        let mut episodes = BTreeSet::new();
+        let reports: Vec<_> = alerts.iter().take_while(|alert| episodes.insert(&alert.id)).map(produce).collect();
         // A record with no report by then counts as unanswered.
         let _ = producer.flush(TIMEOUT + Duration::from_secs(2));
         let outcomes: Vec<Outcome> =
