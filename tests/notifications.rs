@@ -12,6 +12,8 @@ use rdkafka::{ClientConfig, Message};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use weir_executor::alert::Alert;
+use weir_ingest::parse::Parser;
+use weir_ingest::record::Item;
 use weir_runtime::notify::{Courier, Notices, SinkStats};
 use weir_schemas::config::{Config, body};
 use weir_schemas::rows::{Row, Rows};
@@ -337,7 +339,9 @@ fn kafka_gets_events_keyed_by_the_alert() {
         records.len() == 2
     });
     for (record, state) in records.iter().zip(["firing", "resolved"]) {
-        let event: Value = serde_json::from_slice(record.payload().unwrap()).unwrap();
+        let items = Parser::new(&task.config).unwrap().items(record.payload().unwrap(), zone::now(), &String::new);
+        let [Item::Event(parsed)] = &items[..] else { panic!("weir cannot read its own alert: {items:?}") };
+        let event: Value = serde_json::from_str(&parsed.event.to_json()).unwrap();
         assert_eq!(record.key(), Some(&b"a"[..]));
         assert_eq!((&event["type"], &event["body"]["state"]), (&json!("weir_alert"), &json!(state)));
         assert_eq!(event["source"]["principals"], json!(["boiler-7"]));
