@@ -1,6 +1,7 @@
 //! The `weir` command line.
 
 mod commands;
+mod listing;
 mod output;
 
 use std::io::IsTerminal;

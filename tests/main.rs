@@ -1,3 +1,7 @@
 //! Every integration test, in one binary. Those that need servers fail without them: `tests/run` starts the stack.
+
+mod lookups;
 mod notifications;
+mod store_contract;
+mod store_hbase;
 mod support;

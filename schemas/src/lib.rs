@@ -9,6 +9,7 @@ pub mod expr;
 pub mod extra;
 pub mod grid;
 pub mod json;
+pub mod moment;
 pub mod packed;
 pub mod path;
 pub mod rowkey;

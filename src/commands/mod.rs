@@ -1,19 +1,45 @@
 //! One file for each command: its flags, and how its result is printed.
 
+mod lookup;
+mod period;
+mod schema;
+mod sql;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
+use weir_runtime::lookup::Subject;
 use weir_schemas::config::Config;
 use weir_store::{Access, Store};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Query the embedded store with read-only SQL, also during a run
+    Sql(sql::Sql),
+    /// List stored events by event time; with --json, as they were sent
+    Events(lookup::Lookup),
+    /// List an aggregation's windows by their start
+    Windows(lookup::Lookup),
+    /// List alert episodes by the start of the window that fired them
+    Alerts(lookup::Lookup),
+    /// List rejected records by when they were received
+    Rejects(lookup::Rejects),
+    /// Print the Phoenix DDL of this configuration's tables
+    Schema(schema::Schema),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Sql(command) => command.run(),
+            Self::Events(command) => command.run(Subject::Events, None),
+            Self::Windows(command) => command.run(Subject::Windows, None),
+            Self::Alerts(command) => command.run(Subject::Alerts, None),
+            Self::Rejects(command) => command.run(),
+            Self::Schema(command) => command.run(),
+        }
     }
 }
 

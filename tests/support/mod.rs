@@ -1,4 +1,6 @@
 //! What the tests of several areas share.
 
+pub mod proxy;
 pub mod receiver;
 pub mod stack;
+pub mod tables;

@@ -9,17 +9,16 @@ use weir_schemas::table::{Column, ColumnType, Table};
 use weir_schemas::{Error, ErrorKind, Result};
 
 use super::pool::{Pool, missing_table};
-use super::{FAMILY, Form, fetch};
+use super::{FAMILY, Form, between, fetch};
 use crate::{changed_type, layout_name, place_of};
 
 const PAGE_ROWS: usize = 2000;
-const FIELDS: [&str; 7] = [
+const FIELDS: [&str; 6] = [
     "0:COLUMN_QUALIFIER",
     "0:DATA_TYPE",
     "0:ENCODING_SCHEME",
     "0:IMMUTABLE_STORAGE_SCHEME",
     "0:IS_NAMESPACE_MAPPED",
-    "0:KEY_SEQ",
     "0:SALT_BUCKETS",
 ];
 /// The one-byte qualifier of the first column, which is element 1 of a packed row.
@@ -60,12 +59,8 @@ fn number(row: &TRowResult, name: &str) -> Option<i64> {
 fn read_rows(pool: &Pool, catalog: &str, schema: &str) -> Result<Vec<TRowResult>> {
     let (mut start, mut rows) = (format!("\0{schema}\0t_").into_bytes(), Vec::new());
     loop {
-        let scan = TScan {
-            start_row: Some(start),
-            stop_row: Some(format!("\0{schema}\0t`").into()),
-            columns: Some(FIELDS.map(Vec::from).into()),
-            ..TScan::default()
-        };
+        let stop = format!("\0{schema}\0t`").into();
+        let scan = TScan { columns: Some(FIELDS.map(Vec::from).into()), ..between(start, stop) };
         let page = fetch(pool, catalog, scan, PAGE_ROWS)?;
         let last = page.get(PAGE_ROWS - 1).and_then(|row| row.row.clone());
         rows.extend(page);

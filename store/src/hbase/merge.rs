@@ -18,7 +18,7 @@ use weir_schemas::{Error, Result};
 
 use super::cells::{Codec, Found};
 use super::pool::Pool;
-use super::{CALL_BYTES, CONNECTIONS, fetch, in_parallel};
+use super::{CALL_BYTES, CONNECTIONS, between, fetch, in_parallel};
 use crate::Visit;
 
 /// Shared among the lanes. With refills on their way, about a quarter more is held.
@@ -131,9 +131,9 @@ impl Scan<'_> {
     }
 
     fn page(&self, from: Place<'_>, to: Place<'_>, limit: usize) -> Result<Vec<Found>> {
-        let [start_row, stop_row] = [from, to].map(|(bucket, key)| Some(self.codec.stored_key(bucket, key.as_bytes())));
+        let [start, stop] = [from, to].map(|(bucket, key)| self.codec.stored_key(bucket, key.as_bytes()));
         let (columns, filter_string) = (self.codec.wanted(), self.filter.map(Vec::from));
-        let scan = TScan { start_row, stop_row, columns, filter_string, ..TScan::default() };
+        let scan = TScan { columns, filter_string, ..between(start, stop) };
         fetch(self.pool, self.codec.physical, scan, limit)?.into_iter().map(|row| self.codec.decode(row)).collect()
     }
 

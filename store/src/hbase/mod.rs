@@ -182,6 +182,11 @@ impl Store for HBase {
     }
 }
 
+/// A scan with no other field set. `TScan::default()` sets each to zero, which the gateway refuses.
+fn between(start: Vec<u8>, stop: Vec<u8>) -> TScan {
+    TScan::new(start, stop, None, None, None, None, None, None, None, None)
+}
+
 /// The first rows of a range; fewer than `limit` means all. A scanner lives in one gateway and expires, so none is
 /// kept between calls.
 fn fetch(pool: &Pool, table: &str, scan: TScan, limit: usize) -> Result<Vec<TRowResult>> {
