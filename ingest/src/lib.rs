@@ -3,11 +3,14 @@
 pub mod files;
 mod fingerprint;
 pub mod gate;
+pub mod generate;
 pub mod inbox;
 pub mod kafka;
 pub mod parse;
 pub mod record;
 mod split;
+#[cfg(test)]
+mod testing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

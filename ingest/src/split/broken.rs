@@ -36,40 +36,29 @@ impl<R: Read> Splitter<R> {
         if stop == Stop::Newline(false) && !is_headless || !matches!(first, Some(b'{' | b'[' | b'"')) {
             return stop == Stop::EndOfText;
         }
-        let mut is_second_line = true;
+        // Whether it is printed over several lines with no indentation, as its second line tells.
+        let mut is_flat = None;
         while let Stop::Newline(_) = stop {
             let (at, Some(byte)) = self.find(0, |byte| !is_space(byte)) else { break };
             let blanks = self.text.window()[..at].iter().rev().take_while(|byte| is_blank(**byte)).count();
-            let is_inside = blanks > indent || blanks == indent && (is_headless || is_lone_brace && byte == b'"');
-            if !is_inside && (byte == b'}' || byte == b']' && first == Some(b'[')) {
-                self.keep(at + 1);
-                // Without indentation, only what follows tells the last bracket from the others.
-                if blanks < indent || !is_lone_brace || !self.goes_on() {
-                    break;
+            let goes_on = match is_flat {
+                None if byte == b'{' && first != Some(b'[') => false,
+                Some(true) => byte != b'{' || !self.in_array && matches!(self.kept.last(), Some(b'[' | b',')),
+                _ => {
+                    let is_flat = *is_flat.get_or_insert(is_lone_brace && blanks == indent && byte == b'"');
+                    is_flat || blanks > indent || blanks == indent && is_headless || self.is_comment(at)
                 }
-            } else if is_second_line && byte == b'{' && first != Some(b'[')
-                || !is_inside && !self.is_comment(at) && !self.is_flat(is_lone_brace, blanks == indent, byte)
-            {
+            };
+            if !goes_on {
+                if byte == b'}' || byte == b']' && first == Some(b'[') {
+                    self.keep(at + 1);
+                }
                 break;
-            } else {
-                self.keep(at);
             }
+            self.keep(at);
             stop = self.keep_line(false);
-            is_second_line = false;
         }
         stop == Stop::EndOfText
-    }
-
-    /// Whether a line belongs to a record that is printed over several lines with no indentation.
-    fn is_flat(&self, is_lone_brace: bool, is_level: bool, first: u8) -> bool {
-        let has_indented_line = || self.kept.windows(2).take(64).any(|pair| pair[0] == b'\n' && is_blank(pair[1]));
-        is_lone_brace && is_level && first != b'{' && self.kept.contains(&b'\n') && !has_indented_line()
-    }
-
-    /// Whether, after a closing bracket, more of the same record follows.
-    fn goes_on(&mut self) -> bool {
-        let next = self.find(0, |byte| !is_space(byte) && byte != b',').1;
-        self.is_flat(true, true, 0) && matches!(next, Some(b'"' | b'}'))
     }
 
     fn keep(&mut self, count: usize) {
@@ -92,7 +81,9 @@ impl<R: Read> Splitter<R> {
             if may_split && last.is_some() && self.splits_at(at, last, quotes.in_string, opening.as_deref()) {
                 break Stop::NextRecord;
             }
-            if quotes.is_outside(byte) {
+            // A quote where no string can start ends one: that mends the count after a lost quote.
+            let is_stray = byte == b'"' && !quotes.in_string && !matches!(last, None | Some(b'{' | b'[' | b',' | b':'));
+            if !is_stray && quotes.is_outside(byte) {
                 match byte {
                     b'{' | b'[' if self.open.len() < DEEPEST => self.open.push(byte),
                     b'}' | b']' => _ = self.open.pop(),

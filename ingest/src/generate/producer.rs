@@ -1,0 +1,80 @@
+//! Sends records to the configured source as Rengine's producers do: with gzip, and with no key.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
+use weir_schemas::config::Kafka;
+use weir_schemas::{Error, Result};
+
+use crate::kafka;
+
+/// After this a record counts as lost, which bounds every wait here.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_EVERY: u64 = 64;
+
+#[derive(Default)]
+struct FirstFailure(OnceLock<KafkaError>);
+
+impl ClientContext for FirstFailure {}
+
+impl ProducerContext for FirstFailure {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            self.0.get_or_init(|| error.clone());
+        }
+    }
+}
+
+pub struct Producer {
+    producer: BaseProducer<FirstFailure>,
+    topic: String,
+    sent: u64,
+}
+
+impl Producer {
+    /// To the source's first topic, which must exist.
+    pub fn connect(settings: &Kafka) -> Result<Self> {
+        let topic = settings.topics.first().ok_or_else(|| Error::usage("source.kafka.topics is empty"))?.clone();
+        kafka::check(&Kafka { topics: vec![topic.clone()], ..settings.clone() })?;
+        let mut config = kafka::client_config(&settings.brokers, &settings.properties);
+        config.set("compression.type", "gzip").set("compression.level", "1").set("enable.idempotence", "true");
+        config.set("queue.buffering.max.kbytes", "32768");
+        config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
+        let producer = config.create_with_context(FirstFailure::default());
+        let producer = producer.map_err(|error| Error::usage("Kafka's client refuses its settings").detail(error))?;
+        Ok(Self { producer, topic, sent: 0 })
+    }
+
+    pub fn send(&mut self, record: &[u8]) -> Result<()> {
+        while let Err((error, _)) = self.producer.send(BaseRecord::<(), _>::to(&self.topic).payload(record)) {
+            if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                return Err(self.lost(&error));
+            }
+            self.poll(Duration::from_millis(10))?;
+        }
+        self.sent += 1;
+        if self.sent.is_multiple_of(POLL_EVERY) { self.poll(Duration::ZERO) } else { Ok(()) }
+    }
+
+    /// Returns once the brokers have every record.
+    pub fn finish(self) -> Result<()> {
+        self.producer.flush(2 * DELIVERY_TIMEOUT).map_err(|error| self.lost(&error))?;
+        self.poll(Duration::ZERO)
+    }
+
+    fn poll(&self, timeout: Duration) -> Result<()> {
+        self.producer.poll(timeout);
+        self.producer.context().0.get().map_or(Ok(()), |error| Err(self.lost(error)))
+    }
+
+    fn lost(&self, error: &KafkaError) -> Error {
+        Error::failure(format!("Kafka did not take all records for the topic {}", self.topic))
+            .detail(error)
+            .hint("check that the brokers are up, and that this user may write to the topic")
+    }
+}
