@@ -55,8 +55,15 @@ enum Form {
     HuggingArray,
 }
 
-const FORMS: [Form; 7] =
-    [Form::Lines, Form::Pretty, Form::Unindented, Form::LineArray, Form::ArrayOfLines, Form::PrettyArray, Form::HuggingArray];
+const FORMS: [Form; 7] = [
+    Form::Lines,
+    Form::Pretty,
+    Form::Unindented,
+    Form::LineArray,
+    Form::ArrayOfLines,
+    Form::PrettyArray,
+    Form::HuggingArray,
+];
 
 impl Form {
     fn print(self, event: &str) -> String {

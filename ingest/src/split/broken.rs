@@ -32,7 +32,8 @@ impl<R: Read> Splitter<R> {
         // Members whose `{` is lost.
         let is_headless = first == Some(b'"') && !self.text.line_has_text && indent > 0;
         let is_lone_brace = first == Some(b'{') && matches!(self.after_blanks(1).1, Some(b'\n' | b'/'));
-        let mut stop = self.keep_line(!is_headless);
+        let opening = self.first_key(0);
+        let mut stop = self.keep_line(!is_headless, opening.as_deref());
         if stop == Stop::Newline(false) && !is_headless || !matches!(first, Some(b'{' | b'[' | b'"')) {
             return stop == Stop::EndOfText;
         }
@@ -56,7 +57,7 @@ impl<R: Read> Splitter<R> {
                 break;
             }
             self.keep(at);
-            stop = self.keep_line(false);
+            stop = self.keep_line(false, opening.as_deref());
         }
         stop == Stop::EndOfText
     }
@@ -66,9 +67,9 @@ impl<R: Read> Splitter<R> {
         self.kept.extend_from_slice(&self.text.pass(count)[..count.min(room)]);
     }
 
-    /// Keeps the rest of the line, less the blanks at its end; with `may_split`, only up to another record.
-    fn keep_line(&mut self, may_split: bool) -> Stop {
-        let opening = if may_split { self.first_key(0) } else { None };
+    /// Keeps the rest of the line, less the blanks at its end, or only up to another record. `opening` is this
+    /// record's first key. Past its first line, only a record that opens the same way counts.
+    fn keep_line(&mut self, is_first: bool, opening: Option<&[u8]>) -> Stop {
         let mut quotes = Quotes::default();
         self.open.clear();
         // The place after the last byte that is not blank, and that byte.
@@ -78,7 +79,12 @@ impl<R: Read> Splitter<R> {
             if byte == b'\n' {
                 break Stop::Newline(!self.open.is_empty() && !quotes.in_string);
             }
-            if may_split && last.is_some() && self.splits_at(at, last, quotes.in_string, opening.as_deref()) {
+            let splits = if is_first {
+                last.is_some() && self.splits_at(at, last, quotes.in_string, opening)
+            } else {
+                self.in_array && byte == b',' && self.next_first_key(at).is_some_and(|key| Some(&*key) == opening)
+            };
+            if splits {
                 break Stop::NextRecord;
             }
             // A quote where no string can start ends one: that mends the count after a lost quote.
@@ -110,8 +116,7 @@ impl<R: Read> Splitter<R> {
         match self.text.peek(at) {
             Some(b'{') if last == Some(b'}') => self.first_key(at).is_some_and(|key| is_closed || like_this_one(&key)),
             Some(b',') if self.in_array => {
-                let next = self.after_blanks(at + 1).0;
-                is_closed || self.first_key(next).is_some_and(|key| in_string || !in_list || like_this_one(&key))
+                is_closed || self.next_first_key(at).is_some_and(|key| in_string || !in_list || like_this_one(&key))
             }
             Some(b']') if self.in_array => {
                 is_closed || (in_string || !in_list) && matches!(self.after_blanks(at + 1).1, None | Some(b'\n'))
@@ -120,10 +125,16 @@ impl<R: Read> Splitter<R> {
         }
     }
 
+    /// The first key of the object that follows the comma at `at` on its line.
+    fn next_first_key(&mut self, at: usize) -> Option<Vec<u8>> {
+        let next = self.after_blanks(at + 1).0;
+        self.first_key(next)
+    }
+
     /// The first key of the object that opens at `at`, if one does.
     fn first_key(&mut self, at: usize) -> Option<Vec<u8>> {
         self.text.peek(at).filter(|byte| *byte == b'{')?;
-        let (quote, Some(b'"')) = self.after_blanks(at + 1) else { return None };
+        let (quote, Some(b'"')) = self.find(at + 1, |byte| !is_space(byte)) else { return None };
         let (end, Some(b'"')) = self.find(quote + 1, |byte| matches!(byte, b'"' | b'\n')) else { return None };
         (self.after_blanks(end + 1).1 == Some(b':')).then(|| self.text.window()[quote + 1..end].to_vec())
     }
