@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from . import tools
 from .audit import Audit
@@ -51,6 +51,9 @@ class Site:
     folder: Path
     schema: str
     on_hbase: bool
+
+    def configure(self, settings: Row) -> None:
+        (self.folder / "weir.yaml").write_text(json.dumps(settings))
 
 
 def timing(events: int, seconds: float, cpu_seconds: Figures) -> Figures:
@@ -102,8 +105,13 @@ class Lab:
 
     def new_topic(self, data: Data) -> str:
         topic = next(self._names)
-        call(*data.command(), "--kafka", self.stack.brokers, "--topic", topic, cwd=self.scratch)
+        with self.embedded() as site:
+            site.configure({"source": self._source(topic, site)})
+            call(*data.command(), "--kafka", cwd=site.folder)
         return topic
+
+    def _source(self, topic: str, site: Site) -> Row:
+        return {"kafka": {"brokers": self.stack.brokers, "topics": [topic], "group": site.schema}}
 
     def topic(self, data: Data) -> str:
         if data not in self._topics:
@@ -124,10 +132,8 @@ class Lab:
         with self.embedded() as empty:
             site = Site(empty.folder, empty.folder.name, on_hbase=True)
             hbase = {"thrift": [self.stack.thrift], "layout": layout}
-            config: dict[str, Any] = {"store": {"schema": site.schema, "hbase": hbase}}
-            if topic:
-                config["source"] = {"kafka": {"brokers": self.stack.brokers, "topics": [topic], "group": site.schema}}
-            (site.folder / "weir.yaml").write_text(json.dumps(config))
+            source = {"source": self._source(topic, site)} if topic else {}
+            site.configure({"store": {"schema": site.schema, "hbase": hbase}} | source)
             with self.stack.tables(site.schema, call(tools.weir(), "schema", cwd=site.folder), only):
                 yield site
 
