@@ -4,6 +4,8 @@
 //! text is a row of its own, named by its hash and written before the catalog names it.
 
 mod files;
+#[cfg(test)]
+mod tests;
 mod watcher;
 
 use std::collections::HashMap;
