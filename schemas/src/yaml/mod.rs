@@ -41,6 +41,12 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Parses YAML 1.2, and so JSON. `name` is the file's name in errors.
 pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    // YAML would read `!has(body.a) && ready` as a tag, an anchor and the text `ready`, and drop the first two.
+    let mut events = serde_saphyr::granit_parser::Parser::new_from_str(text).map_while(std::result::Result::ok);
+    if let Some((_, span)) = events.find(|(event, _)| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema())) {
+        return Err(error_at(name, span.start.line(), "", "YAML takes a leading ! for a tag")
+            .hint("put the whole value in quotes"));
+    }
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(name, text, &error))
 }
