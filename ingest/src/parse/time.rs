@@ -1,7 +1,7 @@
 //! Every spelling of a time. What is finer than a millisecond is cut off.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use weir_schemas::Millis;
+use weir_schemas::moment::calendar;
 use weir_schemas::zone::{CENTURY, iso};
 
 use super::draft::text_or_digits;
@@ -53,22 +53,6 @@ fn epoch(text: &str) -> Option<Millis> {
     let digits = if text.contains(['e', 'E']) { &number.to_string() } else { text };
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     Some(by_size(whole.parse().unwrap_or(number as i64), format!("{fraction:0<3.3}").parse().ok()?))
-}
-
-fn calendar(text: &str, offset: Millis) -> Option<Millis> {
-    if let Ok(time) = DateTime::parse_from_rfc3339(text) {
-        return Some(time.timestamp_millis());
-    }
-    let text = text.to_ascii_uppercase().replace(',', ".");
-    let text = if text.as_bytes().get(10) == Some(&b' ') { text.replacen(' ', "T", 1) } else { text };
-    let local = |time: NaiveDateTime| time.and_utc().timestamp_millis() - offset;
-    let forms = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y%m%dT%H%M%S%.f", "%Y%m%dT%H%M"];
-    let with_clock = forms.iter().find_map(|form| match NaiveDateTime::parse_and_remainder(&text, form).ok()? {
-        (time, "") => Some(local(time)),
-        (time, " UTC") => Some(time.and_utc().timestamp_millis()),
-        _ => Some(DateTime::parse_from_str(&text, &format!("{form}%#z")).ok()?.timestamp_millis()),
-    });
-    with_clock.or_else(|| Some(local(NaiveDate::parse_from_str(&text, "%Y-%m-%d").ok()?.and_time(NaiveTime::MIN))))
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path as FilePath;
 
-use chrono::{DateTime, FixedOffset, NaiveDateTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -84,15 +83,10 @@ pub enum Start {
 impl Start {
     /// `offset` is that of a time that names none.
     pub(super) fn read(text: &str, offset: Millis) -> Result<Self, String> {
-        let iso = text.replacen(' ', "T", 1);
-        // A date alone, or a time with no seconds, is filled out with zeros.
-        let local = ["", ":00", "T00:00:00"].iter().find_map(|zeros| format!("{iso}{zeros}").parse().ok());
-        let time = (local.map(|time: NaiveDateTime| time.and_utc().timestamp_millis() - offset))
-            .or_else(|| Some(text.parse::<DateTime<FixedOffset>>().ok()?.timestamp_millis()));
         match text {
             "earliest" => Ok(Self::Earliest),
             "latest" => Ok(Self::Latest),
-            _ => time.map(Self::At).ok_or_else(|| {
+            _ => crate::moment::calendar(text, offset).map(Self::At).ok_or_else(|| {
                 format!("`{text}` is no place to start; write earliest, latest, or a time such as 2025-01-31T08:00:00Z")
             }),
         }

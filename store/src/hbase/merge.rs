@@ -21,8 +21,8 @@ use super::pool::Pool;
 use super::{CALL_BYTES, CONNECTIONS, between, fetch, in_parallel};
 use crate::Visit;
 
-/// Shared among the lanes. With refills on their way, about a quarter more is held.
-const BUFFER_BYTES: usize = 80 << 20;
+/// Shared among the lanes. They fill and drain in turn, so about three quarters of it is held at a time.
+const BUFFER_BYTES: usize = 128 << 20;
 const FIRST_ROWS: usize = 16;
 /// A call costs about as much as this many rows.
 const ROWS_PER_CALL_SAVED: usize = 64;
@@ -115,7 +115,7 @@ impl Scan<'_> {
     pub fn run(&self, ranges: &[Range<String>], visit: Visit<'_>) -> Result<()> {
         let filled = || ranges.iter().filter(|range| !range.is_empty());
         let all: Vec<_> = self.codec.buckets().flat_map(|bucket| filled().map(move |range| (bucket, range))).collect();
-        let room = BUFFER_BYTES / all.len().max(1);
+        let room = BUFFER_BYTES / 4 * 3 / all.len().max(1);
         let groups: Vec<_> = all.chunks(all.len().div_ceil(CONNECTIONS).max(1)).collect();
         let surveyed = in_parallel(&groups, |group| {
             let lane = |(bucket, range): &(u8, &Range<String>)| Lane {
@@ -266,7 +266,7 @@ impl Merge<'_> {
         };
         // Rows that are larger than their lane's room are fetched only when their turn has come.
         let (lane, room) = (&self.lanes[index], self.room(index));
-        if lane.bytes <= room / 4 && lane.row_bytes <= room {
+        if lane.bytes <= room / 8 && lane.row_bytes <= room {
             self.request(index);
         }
         let mut second = [0; 12];
