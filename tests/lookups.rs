@@ -33,7 +33,8 @@ fn filled(config: &Config, folder: &Path) -> Arc<dyn Store> {
             rowkey::push_part(&mut row, &key);
             put(&mut windows, &(row + ":t"), &[(dws::WINDOW_START, Int(start)), (dws::PRINCIPALS, text(&key))]);
         }
-        let given = [(alert::WINDOW_START, Int(start)), (alert::MESSAGE, text("=1+1"))];
+        let trace = json!({"aggregation": if start == TIME { "10m" } else { "10min" }}).to_string();
+        let given = [(alert::WINDOW_START, Int(start)), (alert::MESSAGE, text("=1+1")), (alert::TRACE, text(&trace))];
         put(&mut alerts, &format!("{}-a", rowkey::time_bound(start)), &given);
         rejects.pack(&format!("{}:r", rowkey::time_bound(start + config.offset())), &[], |row| {
             row.text(if start == TIME { "bad_time" } else { "invalid_json" }).null().null().bytes(b"{caf\xe9");
@@ -60,6 +61,7 @@ fn cases() -> Vec<(Subject, Filter, usize)> {
         (Subject::Windows, of("", Filter::default()), 4),
         (Subject::Windows, of("1399", Filter { period: TIME + 1..Millis::MAX, ..Filter::default() }), 3),
         (Subject::Alerts, within(0, 20 * MINUTE + 1), 3),
+        (Subject::Alerts, Filter { aggregation: Some("10m".into()), ..Filter::default() }, 1),
         (Subject::Rejects, within(501, 20 * MINUTE + 501), 2),
         (Subject::Rejects, of("caf", Filter { reason: Some("invalid_json".into()), ..Filter::default() }), 3),
     ]

@@ -120,6 +120,10 @@ impl<'a> Facts<'a> {
                 json!({"key": row.key, "left": event_json(&row.left), "right": row.right.as_ref().map(event_json)})
             }
         };
+        // Look-ups find an aggregation's alerts by this.
+        if let super::Subject::Windows { aggregation, .. } = &self.workflow.subject {
+            trace["aggregation"] = json!(aggregation);
+        }
         if let Some(span) = self.workflow.silent_for {
             trace["silentFor"] = json!(span);
         }
