@@ -119,6 +119,16 @@ pub enum Standing {
     Retired,
 }
 
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Shadow => "shadow",
+            Self::Retired => "inactive",
+        }
+    }
+}
+
 /// One row of a join.
 #[derive(Clone, Debug)]
 pub struct Joined {

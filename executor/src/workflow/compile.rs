@@ -55,6 +55,10 @@ pub(super) fn workflow(mut file: File, origin: &str, source: &str, config: &Conf
         Subject::Join { .. } => (facts::join_scope(), Arc::default()),
     };
     let params = Value::from(&Json::Object(file.params.clone()));
+    // Deeper JSON could be stored, but not read back.
+    if params.weight() == usize::MAX {
+        return Err(Mistake::new("params", "they are nested too deep"));
+    }
     let mut event_scope = Scope::event();
     event_scope.constant("params", params.clone());
     scope.constant("params", params);
@@ -102,6 +106,7 @@ pub(super) fn workflow(mut file: File, origin: &str, source: &str, config: &Conf
         digest: super::digest(&content),
         content: Arc::new(content),
         origin: origin.into(),
+        folder: None,
         source: source.into(),
         tests,
     })

@@ -50,6 +50,7 @@ pub struct Workflow {
     content: Arc<Json>,
     digest: String,
     origin: String,
+    folder: Option<PathBuf>,
     source: Arc<str>,
     tests: Arc<[Test]>,
 }
@@ -91,7 +92,7 @@ impl Workflow {
         Self::parse(&path.display().to_string(), &yaml::read_text(path)?, path.parent(), config)
     }
 
-    /// `name` is the file's name in errors. Paths start at `folder`; with none, the text may name no `params` file.
+    /// `name` is the file's name in errors. Paths start at `folder`; with none, no file is read for it.
     pub fn parse(name: &str, text: &str, folder: Option<&Path>, config: &Config) -> Result<Self> {
         let mut file: File = yaml::parse(name, text)?;
         let locate = |mistake: Mistake| Error {
@@ -107,16 +108,11 @@ impl Workflow {
                 ..locate(Mistake { hint: error.hint, ..Mistake::new("params", error.message) })
             })?;
         }
-        for test in &mut file.tests {
-            if let (TestEvents::File(path), Some(folder)) = (&mut test.events, folder) {
-                *path = folder.join(&*path);
-            }
-        }
         let workflow = compile::workflow(file, name, text, config).map_err(locate)?;
         if workflow.content.to_string().len() + text.len() > LARGEST_VERSION {
             return Err(locate(Mistake::new("params", "the workflow is larger than 8 MiB")));
         }
-        Ok(workflow)
+        Ok(Self { folder: folder.map(Path::to_owned), ..workflow })
     }
 
     /// The file that the workflow at `path` takes its `params` from, even if the rest of it is wrong.
@@ -184,6 +180,11 @@ impl Workflow {
     /// The file's name.
     pub fn origin(&self) -> &str {
         &self.origin
+    }
+
+    /// Where its paths start. `None` if it is not from a file.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
     }
 
     /// The text as it was written.

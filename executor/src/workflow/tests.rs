@@ -139,6 +139,9 @@ fn mistakes_name_their_file_line_and_setting() {
         ("aggregation: logins", "takes no events of type `t`"),
         ("join: paid", "w.yaml:3: type: it has no meaning beside `join`"),
         ("silent_for: 1h\nrules: {a: true}", "no meaning beside `silent_for`"),
+        (&format!("params: {{a: {}1{}}}", "[".repeat(130), "]".repeat(130)), "w.yaml:4"),
+        (&format!("flow: {}{{all: []}}{}", "{not: ".repeat(40), "}".repeat(40)), "nested 32 deep"),
+        (&format!("flow: {}1{}", "[".repeat(5000), "]".repeat(5000)), "w.yaml:"),
         ("silent_for: 8d", "shorter than `forget_after`"),
     ] {
         let error = parse_in(None, rest).map(drop).expect_err(rest);

@@ -55,6 +55,14 @@ pub struct Listed {
     pub standing: Standing,
 }
 
+impl Listed {
+    pub fn to_json(&self) -> serde_json::Value {
+        let Version { id, name, shadow, published_at, .. } = &self.version;
+        serde_json::json!({"id": id.workflow, "version": id.version, "name": name, "state": self.standing.name(),
+            "shadow": shadow, "publishedAt": published_at})
+    }
+}
+
 impl Registry {
     pub fn new(store: Arc<dyn Store>, config: Arc<Config>) -> Self {
         Self { store, config, cache: Mutex::default() }

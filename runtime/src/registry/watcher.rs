@@ -122,6 +122,7 @@ impl Folder {
         self.params_files = files::params_files(files);
         self.waiting.clear();
         let mut published = self.published.take().unwrap_or_default();
+        published.retain(|(origin, ..)| files.iter().any(|file| file.display().to_string() == *origin));
         for workflow in files::read_each(files, &registry.config) {
             match workflow {
                 Ok(workflow) => {

@@ -189,7 +189,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The steps that it takes to read all of it. No budget covers a value that is nested too deep.
+    /// The steps that it takes to read all of it. `usize::MAX` if it is nested too deep.
     #[inline]
     pub fn weight(&self) -> usize {
         self.weight_within(DEEPEST_VALUE)
