@@ -7,7 +7,7 @@ use weir_schemas::{Error, Millis, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::format::{self, Input};
-use crate::parse::Parser;
+use crate::parse::{MAX_EVENT_BYTES, Parser};
 use crate::record::{Item, Position, Reason, Record};
 use crate::split::{Splitter, Text};
 
@@ -84,10 +84,12 @@ impl Reader {
             Some(read) => read,
             None => {
                 let Some(piece) = self.splitter.next() else { return self.check_input().map(|()| None) };
-                let (now, line, is_unfinished) = (clock(), piece.line, piece.is_unfinished);
-                let item = parser
-                    .event(&piece.json(), now)
-                    .map_or_else(|flaw| flaw.reject(piece.bytes, origin(line)), Item::Event);
+                let (now, line) = (clock(), piece.line);
+                let parsed = parser.event(&piece.json(), now);
+                let is_broken = piece.bytes.len() > MAX_EVENT_BYTES
+                    || parsed.as_ref().is_err_and(|flaw| flaw.reason == Reason::InvalidJson);
+                let is_unfinished = piece.ends_text && is_broken;
+                let item = parsed.map_or_else(|flaw| flaw.reject(piece.bytes, origin(line)), Item::Event);
                 if is_unfinished {
                     self.check_input()?;
                 }

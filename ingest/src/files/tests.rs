@@ -153,6 +153,21 @@ fn a_huge_record_is_one_reject_that_keeps_its_first_mebibyte() {
 }
 
 #[test]
+fn only_a_broken_last_line_with_no_newline_is_left_unread() {
+    let huge = event(0, json!({"body": "x".repeat(1 << 20)}));
+    let ends =
+        [("{\"a\": }", "0"), ("{\"a\": }\n", "0 !"), ("{}", "0 !"), (&huge, "0 !"), (&huge[..huge.len() - 1], "0")];
+    for (last, wanted) in ends {
+        assert_eq!(labels(&read_all(&format!("{}\n{last}", good(0)))), wanted, "{last:.40}");
+    }
+}
+
+#[test]
+fn lines_that_are_all_cut_short_are_one_reject_each() {
+    assert_eq!(read_all(&"{\"a\":[\n".repeat(5000)).len(), 5000);
+}
+
+#[test]
 fn other_formats_are_named() {
     let files: [(&[u8], &str); 6] = [
         (b"time,value\n1,\"2,5\"\n", "CSV"),
@@ -190,7 +205,10 @@ fn run(contents: &[&[u8]], known: &mut Vec<Mark>) -> Result<Vec<String>> {
                 Some(Delivery::End) => known.push(mark),
                 Some(Delivery::Finished) => return Ok(labels(&records)),
                 Some(other) => panic!("{other:?}"),
-                None => inbox.failure().map_or_else(|| Ok(inbox.wait(ROOM_CHECK)), Err)?,
+                None => {
+                    inbox.failure().map_or(Ok(()), Err)?;
+                    inbox.wait(ROOM_CHECK);
+                }
             }
         }
     };

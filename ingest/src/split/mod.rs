@@ -10,7 +10,7 @@ mod text;
 use std::borrow::Cow;
 use std::io::Read;
 
-use weir_schemas::json::is_space;
+use weir_schemas::json::{MAX_DEPTH, is_space};
 
 pub use self::text::Text;
 use self::text::is_blank;
@@ -25,8 +25,8 @@ pub struct Piece<'a> {
     /// As they were written; of a record that is too large, only enough to show that.
     pub bytes: &'a [u8],
     pub line: u64,
-    /// It is broken, and the text ends within its line: it may still be being written.
-    pub is_unfinished: bool,
+    /// The text ends within its line, so if it is broken it may still be being written.
+    pub ends_text: bool,
     has_comments: bool,
 }
 
@@ -118,11 +118,13 @@ impl<R: Read> Splitter<R> {
         let line = self.text.line;
         match self.scan().filter(|(length, _)| self.may_end_at(*length)) {
             Some((length, has_comments)) => {
-                Some(Piece { bytes: self.text.pass(length), line, is_unfinished: false, has_comments })
+                let ends_text = self.after_blanks(length).1.is_none();
+                Some(Piece { bytes: self.text.pass(length), line, ends_text, has_comments })
             }
             None => {
-                let is_unfinished = self.pass_broken();
-                Some(Piece { bytes: &self.kept, line, is_unfinished, has_comments: false })
+                // One that is too long to parse is taken to be whole if its brackets are closed.
+                let ends_text = self.pass_broken() && (self.kept.len() < SIGHT || !self.open.is_empty());
+                Some(Piece { bytes: &self.kept, line, ends_text, has_comments: false })
             }
         }
     }
@@ -197,6 +199,8 @@ impl<R: Read> Splitter<R> {
             let byte = self.text.peek(at)?;
             at += 1;
             last = match byte {
+                // Else each of many lines that are cut after a `[` would be scanned through all the others.
+                b'\n' if self.open.len() > MAX_DEPTH => return None,
                 _ if is_space(byte) => continue,
                 b'/' if self.is_comment(at - 1) => {
                     (at, has_comments) = (self.find(at, |byte| byte == b'\n').0, true);
@@ -217,8 +221,6 @@ impl<R: Read> Splitter<R> {
                 }
                 b'-' | b'0'..=b'9' | b'a'..=b'z' => {
                     at = self.find(at, |byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'.' | b'+' | b'-')).0;
-                    // Alone at the very end, it may be the start of anything.
-                    self.text.peek(at)?;
                     b'v'
                 }
                 _ => return None,
