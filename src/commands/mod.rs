@@ -1,5 +1,6 @@
 //! One file for each command: its flags, and how its result is printed.
 
+mod generate;
 mod lookup;
 mod period;
 mod schema;
@@ -28,6 +29,8 @@ pub enum Command {
     Rejects(lookup::Rejects),
     /// Print the Phoenix DDL of this configuration's tables
     Schema(schema::Schema),
+    /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
+    Generate(generate::Generate),
 }
 
 impl Command {
@@ -39,6 +42,7 @@ impl Command {
             Self::Alerts(command) => command.run(Subject::Alerts, None),
             Self::Rejects(command) => command.run(),
             Self::Schema(command) => command.run(),
+            Self::Generate(command) => command.run(),
         }
     }
 }

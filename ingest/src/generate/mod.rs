@@ -1,4 +1,4 @@
-//! Seeded sample events: a fleet of thermometers, about 530 bytes a reading, up to 2 s out of order.
+//! Seeded sample events: a fleet of thermometers, about 500 bytes a reading, up to 2 s out of order.
 //!
 //! Each record is a function of the plan and its own number, so duplicates and shuffling need no memory.
 
