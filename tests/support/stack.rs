@@ -15,6 +15,13 @@ pub fn brokers() -> String {
     address(9092)
 }
 
+/// The same broker's SASL_SSL listener, and the certificate of the authority that signed its own.
+pub fn secure_brokers() -> (String, String) {
+    let offset = std::env::var("STACK_PORT_OFFSET").unwrap_or_else(|_| "0".into());
+    let usual = || format!("{}/weir-stack-{offset}", std::env::temp_dir().display());
+    (address(9094), std::env::var("STACK_DIR").unwrap_or_else(|_| usual()) + "/tls/ca.pem")
+}
+
 pub fn thrift() -> String {
     address(9090)
 }
