@@ -139,7 +139,7 @@ impl Plan {
     }
 
     /// Appends the record at a place below `events`, with no newline.
-    pub fn write(&self, place: u64, out: &mut Vec<u8>) {
+    fn write(&self, place: u64, out: &mut Vec<u8>) {
         let number = if self.shuffle { self.shuffled(place) } else { place };
         let (kind, mut random) = self.draw(number);
         let mut reading = self.fresh_reading(number, &mut random);
@@ -216,9 +216,12 @@ mod tests {
     use crate::testing::{NOW, parser};
 
     fn records(plan: &Plan) -> Vec<Vec<u8>> {
-        let mut records = Vec::new();
-        plan.emit(false, |record| Ok::<_, ()>(records.extend(record.map(<[u8]>::to_vec)))).unwrap();
-        records
+        let record = |place| {
+            let mut record = Vec::new();
+            plan.write(place, &mut record);
+            record
+        };
+        (0..plan.events).map(record).collect()
     }
 
     #[test]
