@@ -3,6 +3,7 @@
 mod commands;
 mod listing;
 mod output;
+mod signals;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

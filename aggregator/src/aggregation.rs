@@ -369,7 +369,7 @@ impl Aggregation {
     }
 
     pub fn view(&self) -> View<'_> {
-        View { aggregation: self, rolling: RefCell::default() }
+        View { aggregation: self, series: RefCell::default(), rolling: RefCell::default() }
     }
 
     /// About how much [`Self::seal`] would give.
@@ -453,7 +453,9 @@ impl Aggregation {
 /// The windows of an aggregation, for workflows. Asking for a key's open windows in order merges each pane once.
 pub struct View<'a> {
     aggregation: &'a Aggregation,
-    rolling: RefCell<(Option<Arc<str>>, Option<Box<Rolling>>)>,
+    /// The series that was asked for last, and what was merged for it.
+    series: RefCell<Option<Arc<str>>>,
+    rolling: RefCell<Option<Box<Rolling>>>,
 }
 
 impl Windows for View<'_> {
@@ -464,7 +466,7 @@ impl Windows for View<'_> {
             return Some(aggregation.closed_window(series, index, entry));
         }
         let open = aggregation.open.get(series)?;
-        let (name, rolling) = &mut *self.rolling.borrow_mut();
+        let (name, rolling) = (&mut *self.series.borrow_mut(), &mut *self.rolling.borrow_mut());
         if name.as_deref() != Some(series) {
             (*name, *rolling) = (Some(open.name.clone()), None);
         }

@@ -45,18 +45,7 @@ pub enum State {
 
 impl Definition {
     pub fn new(name: &str, measure: &Measure) -> Self {
-        let kind = match measure {
-            Measure::CountIf(_) => "count_if",
-            Measure::Distinct(_) => "distinct",
-            Measure::Percentile { .. } => "percentile",
-            Measure::Sum(_) | Measure::Avg(_) => "sum",
-            Measure::Min(_) => "min",
-            Measure::Max(_) => "max",
-            Measure::Last(_) => "last",
-            Measure::LastValue(_) => "last_value",
-            Measure::FirstValue(_) => "first_value",
-        };
-        Self { tag: xxh3_64(format!("{name}:{kind}").as_bytes()) as Tag, measure: measure.clone() }
+        Self { tag: xxh3_64(format!("{name}:{}", measure.kind()).as_bytes()) as Tag, measure: measure.clone() }
     }
 
     pub fn sample<'a>(&self, event: &'a Event, faults: &mut Faults) -> Sample<'a> {
@@ -64,13 +53,7 @@ impl Definition {
             Measure::CountIf(test) if faults.or_false(test.test(event)) => Sample::Hit,
             Measure::CountIf(_) => Sample::Nothing,
             Measure::Distinct(path) | Measure::Last(path) => path.text(event).map_or(Sample::Nothing, Sample::Text),
-            Measure::Percentile { of: path, .. }
-            | Measure::Sum(path)
-            | Measure::Avg(path)
-            | Measure::Min(path)
-            | Measure::Max(path)
-            | Measure::LastValue(path)
-            | Measure::FirstValue(path) => path.number(event).map_or(Sample::Nothing, Sample::Number),
+            measure => measure.path().and_then(|path| path.number(event)).map_or(Sample::Nothing, Sample::Number),
         }
     }
 

@@ -1,5 +1,12 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
 
+pub mod counts;
+pub mod dry_run;
+pub mod journal;
+pub mod live;
 pub mod lookup;
 pub mod notify;
+pub mod patient;
+pub mod progress;
 pub mod registry;
+pub mod task;

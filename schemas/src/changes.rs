@@ -38,6 +38,11 @@ impl<'a> Change<'a> {
         self.key.first() == Some(&(space as u8))
     }
 
+    /// How many of a set's bytes are this entry's.
+    pub fn encoded_len(&self) -> usize {
+        8 + self.key.len() + self.value.map_or(0, <[u8]>::len)
+    }
+
     /// The key as it was given to [`Changes::put`].
     pub fn decode_key<K: serde::Deserialize<'a>>(&self) -> Result<K> {
         codec::decode(self.key.get(1..).unwrap_or_default())

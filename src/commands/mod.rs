@@ -3,6 +3,7 @@
 mod generate;
 mod lookup;
 mod period;
+mod run;
 mod schema;
 mod sql;
 
@@ -15,8 +16,12 @@ use weir_runtime::lookup::Subject;
 use weir_schemas::config::Config;
 use weir_store::{Access, Store};
 
+const DEFAULT_DATA: &str = "weir-data";
+
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run the pipeline, on files or else on the configured source
+    Run(run::Run),
     /// Query the embedded store with read-only SQL, also during a run
     Sql(sql::Sql),
     /// List stored events by event time; with --json, as they were sent
@@ -36,6 +41,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(command) => command.run(),
             Self::Sql(command) => command.run(),
             Self::Events(command) => command.run(Subject::Events, None),
             Self::Windows(command) => command.run(Subject::Windows, None),
@@ -55,7 +61,7 @@ pub struct Common {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The folder of the embedded store
-    #[arg(long, value_name = "DIR", default_value = "weir-data")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     /// Print JSON Lines, and nothing else, on standard output
     #[arg(long)]
@@ -65,6 +71,16 @@ pub struct Common {
 impl Common {
     fn config(&self) -> weir_schemas::Result<Config> {
         Config::load(self.config.as_deref())
+    }
+
+    /// The flags that make a suggested command use the same store, each after a space.
+    fn flags(&self) -> String {
+        let flag = |name: &str, path: &PathBuf| match path.display().to_string() {
+            path if path.contains(' ') => format!(" --{name} '{path}'"),
+            path => format!(" --{name} {path}"),
+        };
+        let config = self.config.iter().map(|path| flag("config", path));
+        config.chain((self.data.as_os_str() != DEFAULT_DATA).then(|| flag("data", &self.data))).collect()
     }
 
     fn open(&self, access: Access) -> weir_schemas::Result<(Config, Arc<dyn Store>)> {

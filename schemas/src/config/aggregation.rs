@@ -107,6 +107,38 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// Its key in the file.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::CountIf(_) => "count_if",
+            Self::Distinct(_) => "distinct",
+            Self::Percentile { .. } => "percentile",
+            Self::Sum(_) => "sum",
+            Self::Avg(_) => "avg",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::Last(_) => "last",
+            Self::LastValue(_) => "last_value",
+            Self::FirstValue(_) => "first_value",
+        }
+    }
+
+    /// What it reads from an event; `None` for `count_if`.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::CountIf(_) => None,
+            Self::Percentile { of: path, .. }
+            | Self::Distinct(path)
+            | Self::Sum(path)
+            | Self::Avg(path)
+            | Self::Min(path)
+            | Self::Max(path)
+            | Self::Last(path)
+            | Self::LastValue(path)
+            | Self::FirstValue(path) => Some(path),
+        }
+    }
+
     pub fn column(&self) -> ColumnType {
         match self {
             Self::CountIf(_) | Self::Distinct(_) => ColumnType::Int,

@@ -1,0 +1,86 @@
+//! A task's pointer: the one small cell whose change is the commit.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weir_schemas::table::Table;
+use weir_schemas::{Error, Millis, Result, codec};
+use weir_store::Store;
+
+use super::blob::Blob;
+use super::lease::Lease;
+use crate::progress::{Frontier, Progress};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pointer {
+    format: u32,
+    /// Raised by each new owner.
+    pub epoch: u64,
+    /// Raised by each change, so that no two are the same bytes.
+    pub turn: u64,
+    pub lease: Option<Lease>,
+    /// The number and cell timestamp of the last commit.
+    pub commit: u64,
+    pub stamp: Millis,
+    pub progress: Progress,
+    /// The state, as layers of changes, oldest first.
+    pub(super) layers: Vec<Blob>,
+    pub(super) unpublished: Vec<Unpublished>,
+    pub published: Published,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Unpublished {
+    pub commit: u64,
+    pub stamp: Millis,
+    pub outbox: Blob,
+}
+
+/// A commit that is wholly in the tables. The rows up to its stamp agree with each other, whatever runs meanwhile.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Published {
+    pub commit: u64,
+    pub stamp: Millis,
+    pub aggregations: BTreeMap<String, Frontier>,
+}
+
+impl Pointer {
+    pub(super) fn key(task: &str) -> String {
+        format!("pointer/{task}")
+    }
+
+    /// The pointer of a task that has never run is empty.
+    pub fn read(store: &dyn Store, task: &str) -> Result<Self> {
+        Ok(Self::read_stored(store, task)?.0)
+    }
+
+    pub(super) fn read_stored(store: &dyn Store, task: &str) -> Result<(Self, Option<Vec<u8>>)> {
+        match store.get(&Table::system(), &[Self::key(task)])?.pop().flatten() {
+            Some(row) => Ok((Self::decode(&row.state)?, Some(row.state))),
+            None => Ok((Self { format: FORMAT, ..Self::default() }, None)),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let Versioned { format } = serde_json::from_slice(bytes).map_err(codec::damaged)?;
+        if format > FORMAT {
+            let message = format!("the store's checkpoint has format {format}, which a newer weir wrote");
+            return Err(Error::usage(message).hint("upgrade weir"));
+        }
+        serde_json::from_slice(bytes).map_err(codec::damaged)
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a pointer has only text keys")
+    }
+
+    pub(super) fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.layers.iter().chain(self.unpublished.iter().map(|commit| &commit.outbox))
+    }
+}

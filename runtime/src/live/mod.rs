@@ -1,0 +1,170 @@
+//! `weir run`: the threads, clocks and sockets around a task.
+
+pub(crate) mod driver;
+mod handle;
+mod merge;
+pub(crate) mod owner;
+pub(crate) mod pipeline;
+mod report;
+mod sources;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use weir_ingest::parse::Parser;
+use weir_schemas::config::Config;
+use weir_schemas::{Error, ErrorKind, Result};
+use weir_store::Access;
+
+use self::driver::Driver;
+pub use self::handle::{Handle, Receipt, Refusal, Submission};
+use self::owner::{HOLDER_CHECK, MayWait, Owner};
+pub use self::report::Report;
+use self::sources::Sources;
+use crate::journal::Journal;
+use crate::patient::Patient;
+use crate::registry::{self, Registry, Watcher};
+use crate::task::MAIN;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The folder of the embedded store.
+    pub data: PathBuf,
+    /// With none, the configured source is read.
+    pub files: Vec<PathBuf>,
+    pub keep_open: bool,
+    pub until_caught_up: bool,
+    /// Whether events may be submitted through the [`Handle`].
+    pub listening: bool,
+}
+
+/// Runs the pipeline until its input ends or `handle` stops it.
+pub fn run(config: &Arc<Config>, options: &Options, handle: &Arc<Handle>) -> Result<Report> {
+    let kafka = config.source.kafka.as_ref().filter(|_| options.files.is_empty());
+    if options.files.is_empty() && kafka.is_none() && !options.listening {
+        return Err(Error::usage("there is nothing to read")
+            .hint("name files (`-` is standard input), set source.kafka in weir.yaml, or pass --listen"));
+    }
+    let run = Run { config, options, handle, parser: Arc::new(Parser::new(config)?), stands_by: kafka.is_some() };
+    // Mistakes in files come first, before any server is asked.
+    registry::read_files(&config.workflows, config)?;
+    kafka.map(weir_ingest::kafka::check).transpose()?;
+
+    let mut store = None;
+    let mut report = Report::default();
+    while let Some(journal) = run.claim(&mut store)? {
+        match run.own(journal) {
+            Err(error) if error.kind == ErrorKind::Held && run.stands_by => tracing::warn!("{error}"),
+            outcome => {
+                report = outcome?;
+                break;
+            }
+        }
+    }
+    Ok(Report { counts: handle.counts(), ..report })
+}
+
+struct Run<'a> {
+    config: &'a Arc<Config>,
+    options: &'a Options,
+    handle: &'a Arc<Handle>,
+    parser: Arc<Parser>,
+    /// Whether it waits for a store that another process holds.
+    stands_by: bool,
+}
+
+impl Run<'_> {
+    /// `None` if it was stopped while it waited.
+    fn claim(&self, opened: &mut Option<Arc<Patient>>) -> Result<Option<Journal>> {
+        let mut announced = false;
+        let mut may_wait = |holder: Option<Error>| {
+            match holder {
+                _ if self.handle.stopping_for().is_some() => return Err(Error::new(ErrorKind::Held, "stopped")),
+                Some(error) if !self.stands_by => return Err(error),
+                Some(error) if !std::mem::replace(&mut announced, true) => {
+                    tracing::info!("{}; waiting as a standby", error.message);
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        match self.open(opened, &mut may_wait).and_then(|store| owner::claim(&store, MAIN, &mut may_wait)) {
+            Err(error) if error.kind == ErrorKind::Held && self.handle.stopping_for().is_some() => Ok(None),
+            claimed => claimed.map(Some),
+        }
+    }
+
+    fn open(&self, opened: &mut Option<Arc<Patient>>, may_wait: MayWait<'_>) -> Result<Arc<Patient>> {
+        loop {
+            if let Some(store) = opened {
+                return Ok(store.clone());
+            }
+            match weir_store::open(self.config, &self.options.data, Access::Own) {
+                Err(error) if error.kind == ErrorKind::Held => {
+                    may_wait(Some(error))?;
+                    std::thread::sleep(HOLDER_CHECK);
+                }
+                store => self.handle.set_store(opened.insert(Patient::new(store?)).clone()),
+            }
+        }
+    }
+
+    fn own(&self, journal: Journal) -> Result<Report> {
+        let store = journal.store().clone();
+        let mut owner = Owner::recover(self.config, MAIN, journal, Arc::new(|_| Ok(())))?;
+        let _watcher = watch_workflows(self.config, &store, self.handle)?;
+        let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &owner)?;
+        let watched = owner.watched.clone();
+        self.handle.add_task(MAIN, watched.clone());
+        warn_of_outdated_rows(&watched.report.lock());
+        let driven = Driver { config: self.config, handle: self.handle, owner: &mut owner }.run(&mut sources);
+        let closed = driven.and_then(|()| owner.close(notification_patience(self.handle)));
+        sources.tell_group(&watched);
+        self.handle.remove_task(MAIN);
+        sources.failure.take().map_or(closed, Err)
+    }
+}
+
+/// Publishes the workflow files that changed, and from then on keeps `handle` up to date with the files and the store.
+pub(crate) fn watch_workflows(config: &Arc<Config>, store: &Arc<Patient>, handle: &Arc<Handle>) -> Result<Watcher> {
+    let files = registry::read_files(&config.workflows, config)?;
+    let registry = Registry::new(store.plain().clone(), config.clone());
+    handle.set_workflows(store.retry(|_| {
+        registry.publish_changed(&files)?;
+        registry.load()
+    })?);
+    let handle = handle.clone();
+    Ok(Watcher::start(registry, &config.workflows, Box::new(move |workflows| handle.set_workflows(workflows))))
+}
+
+pub(crate) fn warn_of_outdated_rows(report: &Report) {
+    let outdated = report.progress.aggregations.iter().filter(|(_, frontier)| frontier.outdated);
+    let names: Vec<&str> = outdated.map(|(name, _)| name.as_str()).collect();
+    if !names.is_empty() {
+        tracing::warn!(
+            "the settings of the aggregation {} are newer than some stored events, so older rows may differ from ODS; \
+             to recompute them, run `weir backtrack --apply` once this run has ended",
+            names.join(", ")
+        );
+    }
+}
+
+/// How long an ending run goes on sending notifications. What is left is sent by the next.
+pub(crate) fn notification_patience(handle: &Handle) -> Duration {
+    Duration::from_secs(if handle.stopping_for().is_some() { 1 } else { 10 })
+}
+
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map_err(|cause| Error::failure("cannot start a thread").detail(cause))
+}
+
+/// Turns a panic into an error, so that no other thread waits for this one for ever.
+pub(crate) fn or_bug<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::failure("weir hit a bug").hint("nothing is lost: the next run goes on from the last commit"))
+    })
+}

@@ -1,0 +1,90 @@
+//! Where a task stands as of one commit. It is stored, as JSON, in the task's pointer, so anyone can read it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use weir_aggregator::Presence;
+use weir_schemas::Millis;
+use weir_schemas::config::Config;
+use weir_schemas::grid::Index;
+
+use crate::counts::Counts;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The wall clock at the first commit: no row was written earlier.
+    pub created: Option<Millis>,
+    /// Of all runs together.
+    pub counts: Counts,
+    pub watermark: Option<Millis>,
+    /// Holds the time of every stored event.
+    pub events: Option<Range<Millis>>,
+    /// Every Kafka partition that was ever read, by topic and number.
+    pub offsets: Offsets,
+    /// The partitions of the last run, the furthest behind first.
+    pub partitions: Vec<Partition>,
+    pub aggregations: BTreeMap<String, Frontier>,
+    pub firing: usize,
+}
+
+pub type Offsets = BTreeMap<String, BTreeMap<i32, Offset>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offset {
+    pub next: u64,
+    /// The highest event time before it.
+    pub high: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    pub name: String,
+    /// The next Kafka offset, or the bytes read of a file.
+    pub position: u64,
+    /// Where the partition ended when that was last known.
+    pub end: Option<u64>,
+    pub watermark: Option<Millis>,
+    pub state: Presence,
+}
+
+/// How far one aggregation has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frontier {
+    /// Every earlier window has closed.
+    pub first_open: Index,
+    /// The oldest open window with events, and the last window that ever had one.
+    pub oldest_open: Option<Index>,
+    pub newest: Option<Index>,
+    pub open_keys: usize,
+    /// Whether the table has every open window as it now is.
+    pub open_written: bool,
+    /// A hash of the settings that decide what the rows hold.
+    pub recipe: String,
+    /// Whether some rows were made to an earlier recipe.
+    pub outdated: bool,
+}
+
+/// `Millis::MIN`, which stands for "none yet", is no number that JSON readers take.
+pub(crate) fn known(time: Millis) -> Option<Millis> {
+    (time > Millis::MIN).then_some(time)
+}
+
+impl Progress {
+    /// Each Kafka partition, with the offset to read next.
+    pub fn next_offsets(&self) -> impl Iterator<Item = (String, i32, u64)> {
+        self.offsets.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(|(number, offset)| (topic.clone(), *number, offset.next))
+        })
+    }
+
+    /// Windows that start before this may have lost rows to retention. `None` if no row can have expired.
+    pub fn whole_from(&self, config: &Config, now: Millis) -> Option<Millis> {
+        let retention = config.retention.ods.into_iter().chain(config.retention.dws).min()?;
+        let expired_through = now - retention.millis();
+        // An event is written no earlier than its time, less what `future` lets a clock be ahead.
+        (self.created? <= expired_through).then(|| expired_through + config.time.future.millis() + 1)
+    }
+}

@@ -1,0 +1,71 @@
+//! `weir run`.
+
+mod bar;
+pub mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+use weir_runtime::live::{self, Handle, Options};
+use weir_schemas::Error;
+
+use super::Common;
+use crate::signals;
+
+#[derive(Args)]
+pub struct Run {
+    /// Files of events, or - for standard input [default: the configured source]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// A workflow file, or a folder of them [default: the configured one, or ./workflows]
+    #[arg(long, value_name = "PATH")]
+    workflows: Option<PathBuf>,
+    /// When the last file ends, leave the open windows open for the next run
+    #[arg(long)]
+    keep_open: bool,
+    /// Stop once Kafka has been read to its end
+    #[arg(long)]
+    until_caught_up: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Run {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut config = self.common.config()?;
+        if let Some(workflows) = self.workflows {
+            if !workflows.exists() {
+                Err(Error::usage(format!("--workflows: there is no file or folder {}", workflows.display())))?;
+            }
+            config.workflows = workflows;
+        }
+        let (config, handle, started) = (Arc::new(config), Arc::<Handle>::default(), Instant::now());
+        let options = Options {
+            data: self.common.data.clone(),
+            files: self.files,
+            keep_open: self.keep_open,
+            until_caught_up: self.until_caught_up,
+            listening: false,
+        };
+        let stopper = handle.clone();
+        signals::on_stop(move || stopper.stop())?;
+        let bar = bar::show(handle.clone());
+        let outcome = live::run(&config, &options, &handle);
+        drop(bar);
+        let report = outcome?;
+        report::print(&report, &config, &self.common, started.elapsed())?;
+        let all_rejected =
+            report.counts.rejected > 0 && report.counts.rejected + report.counts.empty == report.counts.read;
+        if all_rejected && handle.stopping_for().is_none() {
+            let hint = format!(
+                "`weir rejects{}` says why; JSON of another shape needs `map` in weir.yaml",
+                self.common.flags()
+            );
+            Err(Error::failure("every record was rejected").hint(hint))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,111 @@
+//! The closing report of a run: its counts, then anything that a person should act on.
+
+use std::io;
+use std::time::Duration;
+
+use weir_runtime::counts::Counts;
+use weir_runtime::live::Report;
+use weir_schemas::config::{Config, TooLate};
+use weir_schemas::zone::iso;
+
+use crate::commands::Common;
+use crate::output::{self, counted, grouped};
+
+pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) -> io::Result<()> {
+    if common.json {
+        notes(report, config, common).iter().for_each(|note| eprintln!("note: {note}"));
+        return output::json_line(&report.counts);
+    }
+    output::line(summary(&report.counts, took))?;
+    for note in notes(report, config, common) {
+        output::line(format_args!("\nnote: {note}"))?;
+    }
+    if report.counts.stored > 0 {
+        let flags = common.flags();
+        output::line(format_args!("\nLook at the results with `weir windows{flags}` and `weir alerts{flags}`."))?;
+    }
+    Ok(())
+}
+
+fn summary(counts: &Counts, took: Duration) -> String {
+    let [stored, duplicate, rejected, empty] =
+        [counts.stored, counts.duplicate, counts.rejected, counts.empty].map(grouped);
+    let mut lines = vec![format!(
+        "Read {} in {:.1} s: {stored} stored, {duplicate} duplicate, {rejected} rejected, {empty} empty.",
+        counted(counts.read, "record"),
+        took.as_secs_f64(),
+    )];
+    for (name, counts) in &counts.aggregations {
+        let [on_time, late, too_late] = [counts.on_time, counts.late, counts.too_late].map(grouped);
+        let rows = counted(counts.rows, "row");
+        lines.push(format!(
+            "Aggregation {name}: {rows} from events {on_time} on time, {late} late, {too_late} too late."
+        ));
+    }
+    for (name, counts) in &counts.joins {
+        let (pairs, [unmatched, too_late]) =
+            (counted(counts.pairs, "pair"), [counts.unmatched, counts.too_late].map(grouped));
+        lines.push(format!("Join {name}: {pairs}, {unmatched} unmatched, {too_late} too late."));
+    }
+    lines.push(format!("Fired {}.", counted(counts.alerts, "alert")));
+    lines.join("\n")
+}
+
+fn notes(report: &Report, config: &Config, common: &Common) -> Vec<String> {
+    let (flags, remarks, mut notes) = (common.flags(), &report.remarks, Vec::new());
+    if report.counts.rejected > 0 {
+        let reasons: Vec<_> =
+            report.counts.reasons.iter().map(|(reason, count)| format!("{} {reason}", grouped(*count))).collect();
+        notes.push(format!(
+            "rejected: {}. They are kept: `weir rejects{flags}` shows each, and why.",
+            reasons.join(", ")
+        ));
+    }
+    for (event_type, count) in &report.valueless {
+        let advice = match config.values.contains_key(event_type) {
+            true => "Check its entry under `values` in weir.yaml.".into(),
+            false => {
+                format!("If they have one, give its path in weir.yaml, like `values: {{{event_type:?}: body.amount}}`.")
+            }
+        };
+        let events = counted(*count, "event");
+        notes.push(format!("{events} of type {event_type:?} gave no value: counted, but not averaged. {advice}"));
+    }
+    if let Some(windows) = &remarks.unjudged_windows {
+        let (from, to) = (iso(windows.start, config.offset()), iso(windows.end, config.offset()));
+        let rows = match config.time.too_late {
+            TooLate::Repair => "Rows were repaired",
+            TooLate::SetAside => "Rows were left as they are (add --apply to take them in)",
+        };
+        notes.push(format!(
+            "{} came too late and went unjudged by workflows. {rows}. `weir backtrack --from {from} --to {to}{flags}` judges them.",
+            counted(remarks.unjudged, "event"),
+        ));
+    }
+    if remarks.beyond_retention > 0 {
+        let events = counted(remarks.beyond_retention, "event");
+        notes.push(format!("for {events}, the row was left alone: its window may have lost rows to retention."));
+    }
+    for (place, faults) in &remarks.faults {
+        notes.push(format!("{place}: {}, such as: {}", counted(faults.count, "expression error"), faults.example));
+    }
+    for errors in &remarks.workflow_errors {
+        let count = counted(errors.count, "expression error");
+        notes.push(format!("workflow {}: {count}, such as: {}", errors.version, errors.example));
+    }
+    for (name, frontier) in report.progress.aggregations.iter().filter(|(_, frontier)| frontier.open_keys > 0) {
+        let rows =
+            if frontier.open_written { "written with closed = 0" } else { "not all written in the time to stop" };
+        let keys = counted(frontier.open_keys as u64, "key");
+        notes.push(format!("aggregation {name} has open windows for {keys}, {rows}. They go on in the next run."));
+    }
+    for sink in report.notifications.iter().filter(|sink| sink.queued + sink.rejected + sink.dropped > 0) {
+        let [queued, rejected, dropped] = [sink.queued, sink.rejected, sink.dropped].map(grouped);
+        let cause = sink.last_error.as_ref().map(|error| format!(" Last error: {error}")).unwrap_or_default();
+        notes.push(format!(
+            "{}: {queued} left for the next run, {rejected} refused, {dropped} dropped.{cause}",
+            sink.name
+        ));
+    }
+    notes
+}
