@@ -1,5 +1,6 @@
 //! Every integration test, in one binary. Those that need servers fail without them: `tests/run` starts the stack.
 
+mod examples;
 mod kafka_source;
 mod lookups;
 mod notifications;

@@ -9,4 +9,5 @@ pub mod notify;
 pub mod patient;
 pub mod progress;
 pub mod registry;
+pub mod rehearsal;
 pub mod task;

@@ -6,6 +6,7 @@ mod period;
 mod run;
 mod schema;
 mod sql;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,6 +37,9 @@ pub enum Command {
     Schema(schema::Schema),
     /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
     Generate(generate::Generate),
+    /// Check, test, publish and switch workflows
+    #[command(subcommand)]
+    Workflow(workflow::Action),
 }
 
 impl Command {
@@ -49,6 +53,7 @@ impl Command {
             Self::Rejects(command) => command.run(),
             Self::Schema(command) => command.run(),
             Self::Generate(command) => command.run(),
+            Self::Workflow(action) => action.run(),
         }
     }
 }
