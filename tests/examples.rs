@@ -102,7 +102,7 @@ fn an_edit_is_tested_published_rolled_back_and_disabled() {
     session.exits(2, &["workflow", "activate", "50001:3"]);
 
     session.exits(0, &["workflow", "disable", "50001"]);
+    assert!(session.alerts()[1].contains("resolved: gate-3"));
     session.exits(0, &["run", "events.jsonl", "--workflows", file]);
     assert_eq!(states(), json!(["inactive", "inactive"]));
-    assert!(session.alerts()[1].contains("resolved: gate-3"));
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use weir_executor::Workflow;
 use weir_executor::catalog::Catalog;
 use weir_runtime::registry::{self, Registry};
-use weir_runtime::rehearsal;
+use weir_runtime::{live, rehearsal};
 use weir_schemas::config::Config;
 use weir_schemas::window::Standing;
 use weir_schemas::{Error, zone};
@@ -196,7 +196,7 @@ impl Which {
     }
 
     fn disable(&self) -> anyhow::Result<()> {
-        let (_, registry) = open(&self.common, Access::Admin)?;
+        let (config, registry) = open(&self.common, Access::Admin)?;
         let (mut listed, _) = registry.show(&self.name())?;
         let id = listed.version.id.workflow;
         if self.name().parse() == Ok(listed.version.id) && listed.standing != Standing::Active {
@@ -208,8 +208,12 @@ impl Which {
         }
         registry.disable(id)?;
         listed.standing = Standing::Retired;
-        let text =
-            format!("{id} {} is disabled; the live run, or else the next, resolves its episodes", listed.version.name);
+        // With a configuration that other workflows do not fit, their episodes would end too.
+        let running = registry.list()?.iter().filter(|listed| listed.standing != Standing::Retired).count();
+        let resolved =
+            registry.load()?.running().count() == running && live::resolve_stopped(&config, &self.common.data)?;
+        let episodes = if resolved { "its episodes are resolved" } else { "the run resolves its episodes" };
+        let text = format!("{id} {} is disabled, and {episodes}", listed.version.name);
         Ok(report(&self.common, &listed.to_json(), text)?)
     }
 }

@@ -140,6 +140,17 @@ pub(crate) fn watch_workflows(config: &Arc<Config>, store: &Arc<Patient>, handle
     Ok(Watcher::start(registry, &config.workflows, Box::new(move |workflows| handle.set_workflows(workflows))))
 }
 
+/// Resolves the episodes of workflows that have stopped. False if that is left to a run: one is live, or it is a cluster.
+pub fn resolve_stopped(config: &Arc<Config>, data: &std::path::Path) -> Result<bool> {
+    if config.cluster.is_some() {
+        return Ok(false);
+    }
+    match weir_store::open(config, data, Access::Own).and_then(|store| Owner::briefly(config, store)) {
+        Err(error) if error.kind == ErrorKind::Held => Ok(false),
+        owner => owner?.close(Duration::from_secs(5)).map(|_| true),
+    }
+}
+
 pub(crate) fn warn_of_outdated_rows(report: &Report) {
     let outdated = report.progress.aggregations.iter().filter(|(_, frontier)| frontier.outdated);
     let names: Vec<&str> = outdated.map(|(name, _)| name.as_str()).collect();
