@@ -5,11 +5,15 @@
 use serde::{Deserialize, Serialize};
 use weir_schemas::rows::Rows;
 use weir_schemas::table::Table;
-use weir_schemas::{Result, codec};
+use weir_schemas::{Millis, Result, codec};
 use weir_store::Store;
 
 /// Before compression. HBase's memstore keeps cells of up to 256 KiB in its pooled slabs, and these end up about so.
 pub const CHUNK: usize = 1 << 20;
+
+/// Of every put and delete of a blob. No key is used twice, so a delete may win for good: also over a put that lands
+/// after it, or that came from an owner whose clock was ahead.
+pub const STAMP: Millis = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {

@@ -300,6 +300,8 @@ impl Journal {
 
     fn write_system(&self, mut system: Rows) -> Result<()> {
         system.settle();
-        if system.is_empty() { Ok(()) } else { self.store.write(&[system], self.pointer.stamp) }
+        // A transaction writes blobs at their commit's stamp, and never late.
+        let stamp = if self.store.is_transactional() { self.pointer.stamp } else { blob::STAMP };
+        if system.is_empty() { Ok(()) } else { self.store.write(&[system], stamp) }
     }
 }
