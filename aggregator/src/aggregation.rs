@@ -243,13 +243,18 @@ impl Aggregation {
     }
 
     /// The windows that may be in the store and not in memory, among those that an event at `time` would change, and
-    /// the `history` before each that a workflow would see.
-    pub fn to_load(&self, time: Millis, history: usize) -> Range<Index> {
+    /// those that a workflow with this `history` would then look at.
+    pub fn to_load(&self, time: Millis, history: Option<usize>) -> Range<Index> {
         let windows = self.grid.containing(time);
         let changed = self.first_changeable().max(*windows.start());
         let judged = self.first_unexpired.max(*windows.start());
-        let first = if judged <= *windows.end() { changed.min(judged - history as Index) } else { changed };
-        first..self.closed.complete_from().min(windows.end() + 1)
+        let Some(history) = history.filter(|_| judged <= *windows.end()) else {
+            return changed..self.closed.complete_from().min(windows.end() + 1);
+        };
+        // It may judge every open window again, and asks of a revised one whether a later one has events.
+        let seen = judged.min(self.frontier.first_open) - history as Index;
+        // No window is before the epoch, where `first_open` is until there is a watermark.
+        changed.min(seen).max(0)..self.closed.complete_from()
     }
 
     /// Whether the window has to be read from the store before it is changed or looked at.

@@ -201,6 +201,14 @@ impl Executor {
         }
     }
 
+    /// The keys whose open windows [`Self::advance`] may judge, each with how many earlier windows that reads.
+    pub fn waking(&self, aggregation: usize, first_open: Index, budget: usize) -> impl Iterator<Item = (&str, usize)> {
+        let lanes = self.aggregations[aggregation].lanes.iter().map(|place| &self.lanes[*place]);
+        lanes.filter(|lane| lane.workflow.on_update).flat_map(move |lane| {
+            lane.timers.closed_before(first_open).take(budget).map(|series| (series, lane.workflow.history))
+        })
+    }
+
     /// All windows below `first_open` have closed, and [`Self::closed`] was called for those with events. Handles the
     /// empty ones, for at most `budget` keys; false means that it must be called again. `windows` tells whether an open
     /// window keeps an `on_update` episode firing.

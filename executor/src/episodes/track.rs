@@ -118,6 +118,11 @@ impl Timers {
         }
     }
 
+    /// The keys that the close of an earlier window has made due, in the order of [`Self::next`].
+    pub fn closed_before(&self, first_open: Index) -> impl Iterator<Item = &str> {
+        self.on_close.iter().take_while(move |(index, _)| *index < first_open).map(|(_, series)| &**series)
+    }
+
     /// A key that is due. It stays so until it is [set](Self::set) again.
     pub fn next(&self, first_open: Index, first_unexpired: Index) -> Option<(Due, Arc<str>)> {
         let closed = self.on_close.first().filter(|(index, _)| *index < first_open);

@@ -206,6 +206,10 @@ impl Analysis {
         let closing = windowed.aggregation.closing(CLOSE_AT_ONCE);
         let index = windowed.aggregation.first_open();
         let unexpired = windowed.aggregation.first_unexpired().min(index);
+        for (series, history) in self.executor.waking(place, index, CLOSE_AT_ONCE) {
+            windowed.want(series, index - history as Index..index);
+        }
+        windowed.load(read)?;
         if !self.executor.advance(place, index, unexpired, &windowed.aggregation.view(), CLOSE_AT_ONCE, moment.now) {
             return Ok(false);
         }
@@ -246,7 +250,7 @@ impl Analysis {
     pub fn want(&mut self, event: &Event, filter: Filter<'_>) -> usize {
         let time = event.time();
         for (place, windowed) in self.windowed.iter_mut().enumerate() {
-            let history = self.executor.interest(place, event.event_type()).map_or(0, |interest| interest.history);
+            let history = self.executor.interest(place, event.event_type()).map(|interest| interest.history);
             let windows = windowed.aggregation.to_load(time, history);
             if !windows.is_empty()
                 && windowed.aggregation.series_of(event, &mut self.series)
