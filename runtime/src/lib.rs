@@ -10,4 +10,6 @@ pub mod patient;
 pub mod progress;
 pub mod registry;
 pub mod rehearsal;
+#[cfg(test)]
+mod simulator;
 pub mod task;

@@ -1,0 +1,120 @@
+//! What must hold of the tables once a run has ended.
+
+use std::collections::BTreeMap;
+
+use weir_executor::alert::Alert;
+use weir_schemas::codec;
+use weir_schemas::packed::Datum;
+use weir_schemas::rows::Row;
+use weir_schemas::table::{Table, alert};
+
+use super::oracle::{self, Cell, Expected};
+use super::scenario::Scenario;
+use super::store::Server;
+use crate::counts::Counts;
+use crate::journal::Pointer;
+
+/// Columns that hold the wall clock.
+const WALL_CLOCK: [&str; 3] = ["updateTime", "firedAt", "resolvedAt"];
+
+fn datum(table: &Table, row: &Row, column: &str) -> Datum {
+    let place = table.column(column).unwrap();
+    row.cells().datum(place, table.columns[place].kind)
+}
+
+fn assert_same_rows<'a>(
+    table: &Table,
+    found: impl Iterator<Item = &'a String>,
+    expected: impl Iterator<Item = &'a String>,
+) {
+    let (found, expected): (Vec<_>, Vec<_>) = (found.collect(), expected.collect());
+    let only = |these: &[&'a String], those: &[&String]| -> Vec<_> {
+        these.iter().copied().filter(|row| !those.contains(row)).collect()
+    };
+    let name = &table.name;
+    assert!(found == expected, "{name} lacks {:?}, and has {:?}", only(&expected, &found), only(&found, &expected));
+}
+
+/// Rows are told apart by the columns `identity`, or else by `ROW`.
+fn compare(server: &Server, table: &Table, identity: &[&str], expected: &oracle::Table) {
+    let identify = |row: Row| {
+        let parts: Vec<_> = identity.iter().map(|name| row.cells().text(table.column(name).unwrap())).collect();
+        (if parts.is_empty() { row.key.clone() } else { parts.join(" ") }, row)
+    };
+    let mut rows: Vec<_> = server.rows(table, "").into_iter().map(identify).collect();
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    assert_same_rows(table, rows.iter().map(|(name, _)| name), expected.keys());
+    for (name, row) in &rows {
+        for (column, cell) in &expected[name] {
+            let found = datum(table, row, column);
+            let agrees = match (cell, &found) {
+                (Cell::Near(exact, error), Datum::Double(found)) => (found - exact).abs() <= error * exact.abs(),
+                (Cell::Near(..), _) => false,
+                (Cell::Is(exact), found) => exact == found,
+            };
+            assert!(agrees, "{column} of {name} in {} is {found:?}, and should be {cell:?}", table.name);
+        }
+    }
+}
+
+pub fn against_oracle(scenario: &Scenario, server: &Server, counts: &Counts, expected: &Expected) {
+    let tables = &scenario.tables;
+    let sent = scenario.partitions.iter().flatten().map(|record| record.items.len().max(1) as u64).sum::<u64>();
+    assert_eq!(counts.read, sent, "not every record was read once");
+    assert_eq!(counts.read, counts.stored + counts.duplicate + counts.rejected + counts.empty);
+    assert_eq!(counts.alerts, server.rows(&tables.alerts, "").len() as u64, "alerts counted and stored");
+
+    compare(server, &tables.events, &[], &expected.events);
+    compare(server, &tables.rejects, &["origin"], &expected.rejects);
+    compare(server, &tables.late, &["event", "aggregation"], &expected.late);
+    tables.windows.iter().zip(&expected.windows).for_each(|(table, rows)| compare(server, table, &[], rows));
+    tables.joined.iter().for_each(|table| compare(server, table, &["leftEvent", "rightEvent"], &expected.joined));
+
+    let mut known = Counts { alerts: 0, ..counts.clone() };
+    known.aggregations.values_mut().for_each(|counts| counts.rows = 0);
+    known.joins.values_mut().for_each(|counts| counts.unmatched = 0);
+    assert_eq!(known, expected.counts);
+}
+
+/// Every episode but a shadow's is queued once as firing, and then once as resolved if it is.
+pub fn notifications(scenario: &Scenario, server: &Server) {
+    let mut queued = BTreeMap::<_, Vec<_>>::new();
+    for row in server.rows(&scenario.tables.system, "notify/") {
+        let alert: Alert = codec::decode(&row.state).unwrap();
+        queued.entry(alert.id.clone()).or_default().push(alert.state());
+    }
+    for row in server.rows(&scenario.tables.alerts, "") {
+        let expected = match (row.cells().int(alert::SHADOW), row.cells().text(alert::STATE)) {
+            (Some(1), _) => &[][..],
+            (_, "firing") => &["firing"],
+            _ => &["firing", "resolved"],
+        };
+        assert_eq!(queued.remove(&row.key).unwrap_or_default(), expected, "the notifications of {}", row.key);
+    }
+    assert!(queued.is_empty(), "notifications of no stored alert: {queued:?}");
+}
+
+/// Alerts and windows are the same to the last bit, however the work was cut into commits and runs.
+pub fn against_straight_run(scenario: &Scenario, server: &Server, straight: &Server) {
+    for table in scenario.tables.windows.iter().chain([&scenario.tables.alerts]) {
+        let (found, expected) = (server.rows(table, ""), straight.rows(table, ""));
+        assert_same_rows(table, found.iter().map(|row| &row.key), expected.iter().map(|row| &row.key));
+        let columns = table.columns.iter().enumerate().filter(|(_, column)| !WALL_CLOCK.contains(&&*column.name));
+        for (found, expected) in found.iter().zip(&expected) {
+            let (key, found, expected) = (&found.key, found.cells(), expected.cells());
+            for (place, column) in columns.clone().filter(|(place, _)| found.bytes(*place) != expected.bytes(*place)) {
+                let [found, expected] = [found, expected].map(|cells| cells.datum(place, column.kind));
+                assert_eq!(found, expected, "{} of {key} in {}, against a straight run", column.name, table.name);
+            }
+        }
+    }
+}
+
+/// After a clean end, the only blobs are the layers of the state.
+pub fn no_blob_leaks(server: &Server, pointer: &Pointer) {
+    let pointer = serde_json::to_value(pointer).unwrap();
+    assert_eq!(pointer["unpublished"], serde_json::json!([]));
+    let needed: u64 = pointer["layers"].as_array().unwrap().iter().map(|blob| blob["chunks"].as_u64().unwrap()).sum();
+    let blobs: Vec<_> = server.rows(&Table::system(), "blob/").into_iter().map(|row| row.key).collect();
+    assert_eq!(blobs.len() as u64, needed, "the store has {blobs:?}, and needs {}", pointer["layers"]);
+}

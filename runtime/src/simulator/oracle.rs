@@ -1,0 +1,375 @@
+//! What the tables must hold after a history, worked out the slow and plain way. It shares no logic with the product:
+//! it keeps every event, searches them for duplicates, lists each window's events, and joins with nested loops.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_aggregator::Presence;
+use weir_schemas::Millis;
+use weir_schemas::packed::Datum;
+use weir_schemas::span::{DAY, HOUR, MINUTE, SECOND};
+
+use super::input::{Event, Item, START};
+use super::scenario::{Act, Aggregation, Counter, Join, Scenario, Settings};
+use crate::counts::Counts;
+
+/// Before any event.
+const NEVER: Millis = Millis::MIN / 2;
+
+#[derive(Debug)]
+pub enum Cell {
+    Is(Datum),
+    /// Within this relative error.
+    Near(f64, f64),
+}
+
+/// A table's rows, by what tells them apart, each with the columns that are known.
+pub type Table = BTreeMap<String, Vec<(&'static str, Cell)>>;
+
+#[derive(Default)]
+pub struct Expected {
+    /// Without `alerts`, `rows` and `unmatched`.
+    pub counts: Counts,
+    /// By `ROW`.
+    pub events: Table,
+    pub windows: Vec<Table>,
+    /// By `origin`.
+    pub rejects: Table,
+    /// By `event` and `aggregation`, and by `leftEvent` and `rightEvent`, with a space between.
+    pub late: Table,
+    pub joined: Table,
+}
+
+struct Window<'a> {
+    events: Vec<&'a Event>,
+    counter: Option<Counter>,
+    revision: i64,
+}
+
+/// One aggregation's windows, by start, key and type.
+struct Grouped<'a> {
+    windows: BTreeMap<(Millis, Vec<&'static str>, &'static str), Window<'a>>,
+    /// The end of an input has closed the windows up to this start.
+    ended_through: Millis,
+}
+
+struct Oracle<'a> {
+    settings: &'a Settings,
+    expected: Expected,
+    partitions: Vec<(Millis, Presence)>,
+    watermark: Millis,
+    counter: Option<Counter>,
+    stored: Vec<&'a Event>,
+    grouped: Vec<Grouped<'a>>,
+    /// The events that take part in the join, with their `ROW`, and how many of them came before the last end.
+    joining: Vec<(&'a Event, String)>,
+    joining_at_end: usize,
+}
+
+fn text(text: impl Into<String>) -> Cell {
+    Cell::Is(Some(text.into()).filter(|text| !text.is_empty()).map_or(Datum::Null, Datum::Text))
+}
+
+fn int(number: impl TryInto<i64>) -> Cell {
+    Cell::Is(number.try_into().map_or(Datum::Null, Datum::Int))
+}
+
+fn double(number: Option<f64>) -> Cell {
+    Cell::Is(number.map_or(Datum::Null, Datum::Double))
+}
+
+fn near(number: Option<f64>, error: f64) -> Cell {
+    number.map_or(Cell::Is(Datum::Null), |number| Cell::Near(number, error))
+}
+
+fn encoded(part: &str) -> String {
+    part.replace(':', "%3A")
+}
+
+/// `yyMMddHHmmss` of a local time in March 2025.
+fn text_time(local: Millis) -> String {
+    let day = 20 + local / DAY - START / DAY;
+    format!("2503{day:02}{:02}{:02}{:02}", local % DAY / HOUR, local % HOUR / MINUTE, local % MINUTE / SECOND)
+}
+
+fn is_duplicate(dedup: &str, new: &Event, old: &Event) -> bool {
+    new.id.is_some()
+        && match dedup {
+            "content" => *new == Event { observed: new.observed, ..old.clone() },
+            "id" => (new.id, new.kind, new.principal, new.time()) == (old.id, old.kind, old.principal, old.time()),
+            _ => false,
+        }
+}
+
+/// Sum, mean and variance. Every value is a whole multiple of 2^-60, so sums and deviations are exact as integers.
+fn moments(values: &[f64]) -> [Option<f64>; 3] {
+    let (scale, count) = (2f64.powi(60), values.len() as f64);
+    let whole = || values.iter().map(|value| (value * scale) as i128);
+    let sum: i128 = whole().sum();
+    let deviations = whole().map(|value| (value * values.len() as i128 - sum) as f64 / scale / count);
+    let variance = deviations.map(|deviation| deviation * deviation).sum::<f64>() / count;
+    [sum as f64 / scale, sum as f64 / scale / count, variance].map(|moment| (count > 0.0).then_some(moment))
+}
+
+impl Window<'_> {
+    fn columns(&self, measures: &[&'static str]) -> Vec<(&'static str, Cell)> {
+        let events = || self.events.iter();
+        let mut readings: Vec<_> = events().filter_map(|event| Some((event.time(), event.value?))).collect();
+        readings.sort_by(|a, b| a.partial_cmp(b).unwrap());
+        let mut values: Vec<_> = readings.iter().map(|(_, value)| *value).collect();
+        values.sort_by(f64::total_cmp);
+        let ([sum, avg, variance], min, max) = (moments(&values), values.first().copied(), values.last().copied());
+        let matches = self.counter.map(|counter| values.iter().filter(|value| **value > counter.above).count());
+        let mut columns = vec![
+            ("count", int(self.events.len())),
+            ("valueCount", int(values.len())),
+            ("sum", near(sum, 1e-12)),
+            ("avg", near(avg, 1e-12)),
+            ("variance", near(variance, 1e-12)),
+            ("min", double(min)),
+            ("max", double(max)),
+            ("matches", matches.map_or(Cell::Is(Datum::Null), int)),
+            ("matchesVersion", text(self.counter.map(|it| format!("1:{}", it.version)).unwrap_or_default())),
+            ("revision", int(self.revision)),
+        ];
+        let measure = |name| match name {
+            "oks" => int(events().filter(|event| event.ok).count()),
+            "models" => int(events().filter_map(|event| event.model).collect::<BTreeSet<_>>().len()),
+            "p90" => near((values.len() * 9).div_ceil(10).checked_sub(1).map(|rank| values[rank]), 0.01),
+            "total" => near(sum, 1e-12),
+            "mean" => near(avg, 1e-12),
+            "least" => double(min),
+            "most" => double(max),
+            "model" => text(events().filter_map(|it| Some((it.time(), it.model?))).max().map_or("", |last| last.1)),
+            "latest" => double(readings.last().map(|(_, value)| *value)),
+            "earliest" => double(readings.first().map(|(_, value)| *value)),
+            _ => unreachable!("no measure is named {name}"),
+        };
+        columns.extend(measures.iter().map(|name| (*name, measure(*name))));
+        columns
+    }
+}
+
+impl Grouped<'_> {
+    fn is_closed(&self, aggregation: &Aggregation, start: Millis, watermark: Millis) -> bool {
+        watermark >= start + aggregation.size || start <= self.ended_through
+    }
+}
+
+impl<'a> Oracle<'a> {
+    fn take(&mut self, scenario: &'a Scenario, act: Act) {
+        match act {
+            Act::Record { partition, offset } => {
+                let record = &scenario.partitions[partition][offset];
+                self.expected.counts.read += record.items.len().max(1) as u64;
+                self.expected.counts.empty += u64::from(record.items.is_empty());
+                for (place, item) in record.items.iter().enumerate() {
+                    match item {
+                        Item::Event(event) => {
+                            self.store(event);
+                            let cap = event.observed.min(record.received);
+                            let time = if self.settings.caps_by_receipt { event.time().min(cap) } else { event.time() };
+                            self.partitions[partition] = (self.partitions[partition].0.max(time), Presence::Active);
+                            self.follow_partitions();
+                        }
+                        Item::Broken { text: payload, reason } => {
+                            let element = record.text.starts_with('[').then(|| format!(", element {}", place + 1));
+                            let origin = format!("{partition}@{offset}{}", element.unwrap_or_default());
+                            let columns = vec![("reason", text(*reason)), ("payload", text(*payload))];
+                            self.expected.rejects.insert(origin, columns);
+                            self.expected.counts.rejected += 1;
+                            *self.expected.counts.reasons.entry((*reason).into()).or_default() += 1;
+                        }
+                    }
+                }
+            }
+            Act::Presence { partition, presence } => {
+                self.partitions[partition].1 = presence;
+                self.follow_partitions();
+            }
+            Act::Tick(elapsed) => self.tick(elapsed),
+            Act::Refresh => {}
+            Act::End => {
+                for grouped in &mut self.grouped {
+                    grouped.ended_through = grouped.windows.keys().map(|(start, ..)| *start).max().unwrap_or(NEVER);
+                }
+                self.joining_at_end = self.joining.len();
+            }
+            Act::Release(place) => self.counter = scenario.releases[place].counter,
+        }
+    }
+
+    fn follow_partitions(&mut self) {
+        let active = self.partitions.iter().filter(|(_, presence)| *presence == Presence::Active);
+        let lowest = active.map(|(high, _)| high - self.settings.out_of_order).min();
+        self.watermark = self.watermark.max(lowest.unwrap_or(NEVER));
+    }
+
+    fn tick(&mut self, elapsed: Millis) {
+        let any = |wanted| self.partitions.iter().any(|(_, presence)| *presence == wanted);
+        let highest = self.partitions.iter().map(|(high, _)| high - self.settings.out_of_order).max().unwrap();
+        if any(Presence::Active) || !any(Presence::Idle) || highest <= NEVER {
+            return;
+        }
+        let mut awaited = vec![self.watermark];
+        for (aggregation, grouped) in self.settings.aggregations.iter().zip(&self.grouped) {
+            let open = grouped.windows.keys().filter(|key| !grouped.is_closed(aggregation, key.0, self.watermark));
+            awaited.extend(open.map(|(start, ..)| start + aggregation.size));
+        }
+        for join in self.settings.join.iter().filter(|join| join.unmatched) {
+            let lefts = self.joining[self.joining_at_end..].iter().filter(|(event, _)| event.kind == "a");
+            let waiting = lefts.filter(|(left, row)| self.partners(join, left, row).is_empty());
+            awaited.extend(waiting.map(|(left, _)| left.time() + join.upper + 1));
+        }
+        let limit = if self.settings.always_advances { Millis::MAX } else { awaited.into_iter().max().unwrap() };
+        self.watermark = if highest > self.watermark { highest } else { limit.min(self.watermark + elapsed) };
+    }
+
+    fn store(&mut self, event: &'a Event) {
+        if self.stored.iter().any(|old| is_duplicate(self.settings.dedup, event, old)) {
+            return self.expected.counts.duplicate += 1;
+        }
+        self.expected.counts.stored += 1;
+        self.stored.push(event);
+        let (time, place) = (event.time(), event.city.replace(' ', "_"));
+        let when = format!("{:03}{}", time % SECOND, text_time(time + self.settings.offset));
+        let key = format!("{when}:{}:{}:::{place}", encoded(event.principal), event.kind);
+        let mut rows = [key.clone()].into_iter().chain((2..).map(|nth| format!("{key}#{nth}")));
+        let row = rows.find(|row| !self.expected.events.contains_key(row)).unwrap();
+        let columns = vec![
+            ("id", text(event.id.map(|id| id.to_string()).unwrap_or_default())),
+            ("body", text(event.body())),
+            ("eventTime", int(time)),
+            ("observedAt", int(event.observed)),
+            ("value", double(event.value)),
+        ];
+        self.expected.events.insert(row.clone(), columns);
+
+        for (place, aggregation) in self.settings.aggregations.iter().enumerate() {
+            if (event.kind == "a" || !aggregation.only_a) && (event.ok || !aggregation.only_ok) {
+                self.group(place, event, &row);
+            }
+        }
+        let takes_part = |join: &&Join| event.order.is_some() && ["a", join.right].contains(&event.kind);
+        match self.settings.join.as_ref().filter(takes_part) {
+            Some(join) if time + join.lateness < self.watermark => {
+                self.expected.counts.joins.get_mut("j").unwrap().too_late += 1;
+                self.list_as_late(&row, "j");
+            }
+            Some(_) => self.joining.push((event, row)),
+            None => {}
+        }
+    }
+
+    fn list_as_late(&mut self, row: &str, name: &str) {
+        self.expected.late.insert(format!("{row} {name}"), vec![("watermark", int(self.watermark))]);
+    }
+
+    fn group(&mut self, place: usize, event: &'a Event, row: &str) {
+        let (aggregation, grouped) = (&self.settings.aggregations[place], &mut self.grouped[place]);
+        let part = |path: &&str| match *path {
+            "principal" => event.principal,
+            "body.model" => event.model.unwrap_or(""),
+            _ => event.city,
+        };
+        let key: Vec<_> = aggregation.key.iter().map(part).collect();
+        let counter = self.counter.filter(|_| place == 0 && event.kind == "a");
+        let mut start = event.time() - (event.time() + self.settings.offset) % aggregation.slide;
+        let (mut any_closed, mut any_expired, mut all_expired) = (false, false, true);
+        while event.time() < start + aggregation.size {
+            let closed = grouped.is_closed(aggregation, start, self.watermark);
+            let expired = self.watermark >= start + aggregation.size + aggregation.lateness;
+            (any_closed, any_expired, all_expired) =
+                (any_closed | closed, any_expired | expired, all_expired & expired);
+            if !expired || self.settings.repairs {
+                let empty = Window { events: Vec::new(), counter, revision: 0 };
+                let window = grouped.windows.entry((start, key.clone(), event.kind)).or_insert(empty);
+                window.events.push(event);
+                window.revision += i64::from(closed);
+            }
+            start -= aggregation.slide;
+        }
+        let counts = self.expected.counts.aggregations.get_mut(&aggregation.name).unwrap();
+        match (any_closed, all_expired) {
+            (false, _) => counts.on_time += 1,
+            (true, false) => counts.late += 1,
+            (true, true) => counts.too_late += 1,
+        }
+        if any_expired {
+            self.list_as_late(row, &aggregation.name);
+        }
+    }
+
+    fn partners(&self, join: &Join, left: &Event, left_row: &str) -> Vec<&(&'a Event, String)> {
+        let is_partner = |(right, row): &&(&Event, String)| {
+            (right.kind, right.order) == (join.right, left.order)
+                && (join.lower..=join.upper).contains(&(right.time() - left.time()))
+                && (right.ok || !join.only_ok)
+                && row != left_row
+        };
+        self.joining.iter().filter(is_partner).collect()
+    }
+
+    /// The rows, and how many of them are pairs.
+    fn join_rows(&self, join: &Join) -> (Table, u64) {
+        let (mut rows, mut pairs) = (Table::new(), 0);
+        for (place, (left, left_row)) in self.joining.iter().enumerate().filter(|(_, (event, _))| event.kind == "a") {
+            let columns = |time: Millis| vec![("key", text(left.order.unwrap().to_string())), ("eventTime", int(time))];
+            let partners = self.partners(join, left, left_row);
+            let has_waited = self.watermark > left.time() + join.upper || place < self.joining_at_end;
+            if partners.is_empty() && join.unmatched && has_waited {
+                rows.insert(format!("{left_row} "), columns(left.time()));
+            }
+            for (right, right_row) in partners {
+                rows.insert(format!("{left_row} {right_row}"), columns(left.time().max(right.time())));
+                pairs += 1;
+            }
+        }
+        (rows, pairs)
+    }
+
+    fn window_rows(&self, aggregation: &Aggregation, grouped: &Grouped<'_>) -> Table {
+        let digits = if aggregation.size % MINUTE == 0 && aggregation.slide % MINUTE == 0 { 10 } else { 12 };
+        let rows = grouped.windows.iter().map(|((start, key, kind), window)| {
+            let mut columns = window.columns(&aggregation.measures);
+            columns.extend([
+                ("principals", text(key.join(":"))),
+                ("type", text(*kind)),
+                ("windowStart", int(*start)),
+                ("windowEnd", int(start + aggregation.size)),
+                ("closed", int(grouped.is_closed(aggregation, *start, self.watermark))),
+            ]);
+            let key: Vec<_> = key.iter().map(|part| encoded(part)).collect();
+            (format!("{}:{}:{kind}", &text_time(start + self.settings.offset)[..digits], key.join(":")), columns)
+        });
+        rows.collect()
+    }
+}
+
+/// The history must end with a refresh, so that the open windows are written.
+pub fn expect(scenario: &Scenario, history: &[Act]) -> Expected {
+    let settings = &scenario.settings;
+    let counts = Counts {
+        aggregations: settings.aggregations.iter().map(|each| (each.name.clone(), Default::default())).collect(),
+        joins: settings.join.iter().map(|_| ("j".into(), Default::default())).collect(),
+        ..Counts::default()
+    };
+    let ungrouped = |_| Grouped { windows: BTreeMap::new(), ended_through: NEVER };
+    let mut oracle = Oracle {
+        settings,
+        expected: Expected { counts, ..Expected::default() },
+        partitions: vec![(NEVER, Presence::Active); scenario.partitions.len()],
+        watermark: NEVER,
+        counter: scenario.releases[0].counter,
+        stored: Vec::new(),
+        grouped: settings.aggregations.iter().map(ungrouped).collect(),
+        joining: Vec::new(),
+        joining_at_end: 0,
+    };
+    history.iter().for_each(|act| oracle.take(scenario, *act));
+    let windows = settings.aggregations.iter().zip(&oracle.grouped);
+    oracle.expected.windows = windows.map(|(aggregation, grouped)| oracle.window_rows(aggregation, grouped)).collect();
+    if let Some(join) = &settings.join {
+        (oracle.expected.joined, oracle.expected.counts.joins.get_mut("j").unwrap().pairs) = oracle.join_rows(join);
+    }
+    oracle.expected
+}
