@@ -11,9 +11,7 @@ macro_rules! embed {
 }
 
 const PAGE: &str = include_str!("../web/index.html");
-const FILES: &[(&str, &str)] = embed![
-    "icon.svg",
-];
+const FILES: &[(&str, &str)] = embed!["icon.svg",];
 
 /// Serves the page at `/`, and what it loads under `/assets/`.
 pub fn routes() -> Router {

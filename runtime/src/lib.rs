@@ -1,6 +1,7 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
 
 pub mod counts;
+pub mod decide;
 pub mod dry_run;
 pub mod journal;
 pub mod live;

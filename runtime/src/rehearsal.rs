@@ -33,6 +33,14 @@ pub struct Outcome {
     pub unexpected: Vec<Expected>,
 }
 
+impl Outcome {
+    /// A line for each alert that is missing or unexpected.
+    pub fn problems(&self) -> Vec<String> {
+        let missing = self.missing.iter().map(|alert| format!("expected, not raised: {}", json!(alert)));
+        missing.chain(self.unexpected.iter().map(|alert| format!("raised, not expected: {}", json!(alert)))).collect()
+    }
+}
+
 /// Runs every test of the workflow, alone and with no store.
 pub fn run(workflow: &Workflow, config: &Config) -> Result<Vec<Outcome>> {
     let alone = Arc::new(Workflows::default().only(Arc::new(workflow.clone())));

@@ -5,6 +5,7 @@ mod lookup;
 mod period;
 mod run;
 mod schema;
+mod serve;
 mod sql;
 mod workflow;
 
@@ -33,6 +34,8 @@ pub enum Command {
     Alerts(lookup::Lookup),
     /// List rejected records by when they were received
     Rejects(lookup::Rejects),
+    /// Serve the API and the console on a store, with no pipeline
+    Serve(serve::Serve),
     /// Print the Phoenix DDL of this configuration's tables
     Schema(schema::Schema),
     /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
@@ -51,6 +54,7 @@ impl Command {
             Self::Windows(command) => command.run(Subject::Windows, None),
             Self::Alerts(command) => command.run(Subject::Alerts, None),
             Self::Rejects(command) => command.run(),
+            Self::Serve(command) => command.run(),
             Self::Schema(command) => command.run(),
             Self::Generate(command) => command.run(),
             Self::Workflow(action) => action.run(),

@@ -122,10 +122,7 @@ impl Files {
                 let (label, count) = if outcome.passed { ("ok    ", &mut passed) } else { ("FAILED", &mut failed) };
                 *count += 1;
                 let mut text = format!("{label}  {}: {}", outcome.workflow, outcome.test);
-                text.extend(outcome.missing.iter().map(|alert| format!("\n  expected, not raised: {}", json!(alert))));
-                text.extend(
-                    outcome.unexpected.iter().map(|alert| format!("\n  raised, not expected: {}", json!(alert))),
-                );
+                text.extend(outcome.problems().iter().map(|problem| format!("\n  {problem}")));
                 report(&self.common, &json!(outcome), text)?;
             }
         }

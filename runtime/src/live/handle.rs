@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -14,6 +15,7 @@ use super::owner::Watched;
 use super::report::Report;
 use crate::counts::Counts;
 use crate::patient::Patient;
+use crate::registry::Nudge;
 use crate::task::Analysis;
 
 /// Submissions that wait for the task may hold this much.
@@ -57,6 +59,8 @@ pub struct Handle {
     retired: Mutex<Counts>,
     store: RwLock<Option<Arc<Patient>>>,
     workflows: RwLock<Arc<Workflows>>,
+    nudge: Mutex<Nudge>,
+    standing_by: AtomicBool,
 }
 
 impl Handle {
@@ -95,6 +99,21 @@ impl Handle {
         !self.tasks.read().is_empty()
     }
 
+    pub fn owns(&self, task: &str) -> bool {
+        self.tasks.read().contains_key(task)
+    }
+
+    /// Whether it waits for a store that another live process holds.
+    pub fn is_standing_by(&self) -> bool {
+        self.standing_by.load(Ordering::Relaxed)
+    }
+
+    /// Returns once the run has the workflows that the store has now; after a second at the latest.
+    pub fn refresh_workflows(&self) {
+        let nudge = self.nudge.lock().clone();
+        nudge.wait();
+    }
+
     /// The workflows that are in force.
     pub fn workflows(&self) -> Arc<Workflows> {
         self.workflows.read().clone()
@@ -122,6 +141,14 @@ impl Handle {
         let watched = self.tasks.read().get(task)?.clone();
         let task = watched.task.try_read_for(patience)?;
         Some(look(task.analysis()))
+    }
+
+    pub(crate) fn set_standing_by(&self, standing_by: bool) {
+        self.standing_by.store(standing_by, Ordering::Relaxed);
+    }
+
+    pub(crate) fn set_nudge(&self, nudge: Nudge) {
+        *self.nudge.lock() = nudge;
     }
 
     pub(crate) fn set_store(&self, store: Arc<Patient>) {

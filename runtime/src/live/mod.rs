@@ -85,6 +85,7 @@ impl Run<'_> {
                 _ if self.handle.stopping_for().is_some() => return Err(Error::new(ErrorKind::Held, "stopped")),
                 Some(error) if !self.stands_by => return Err(error),
                 Some(error) if !std::mem::replace(&mut announced, true) => {
+                    self.handle.set_standing_by(true);
                     tracing::info!("{}; waiting as a standby", error.message);
                 }
                 _ => {}
@@ -114,6 +115,7 @@ impl Run<'_> {
 
     fn own(&self, journal: Journal) -> Result<Report> {
         let store = journal.store().clone();
+        self.handle.set_standing_by(false);
         let mut owner = Owner::recover(self.config, MAIN, journal, Arc::new(|_| Ok(())))?;
         let _watcher = watch_workflows(self.config, &store, self.handle)?;
         let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &owner)?;
@@ -136,8 +138,10 @@ pub(crate) fn watch_workflows(config: &Arc<Config>, store: &Arc<Patient>, handle
         registry.publish_changed(&files)?;
         registry.load()
     })?);
-    let handle = handle.clone();
-    Ok(Watcher::start(registry, &config.workflows, Box::new(move |workflows| handle.set_workflows(workflows))))
+    let told = handle.clone();
+    let watcher = Watcher::start(registry, &config.workflows, Box::new(move |workflows| told.set_workflows(workflows)));
+    handle.set_nudge(watcher.nudge());
+    Ok(watcher)
 }
 
 /// Resolves the episodes of workflows that have stopped. False if that is left to a run: one is live, or it is a cluster.

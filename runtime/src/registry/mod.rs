@@ -24,7 +24,7 @@ use weir_schemas::{Error, Result, codec, zone};
 use weir_store::Store;
 
 pub use self::files::read_files;
-pub use self::watcher::Watcher;
+pub use self::watcher::{Nudge, Watcher};
 
 const CATALOG: &str = "workflow/catalog";
 const MOST_ATTEMPTS: usize = 100;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use weir_executor::{Workflow, Workflows};
 use weir_schemas::window::VersionId;
@@ -17,8 +17,23 @@ const PERIOD: Duration = Duration::from_secs(1);
 
 /// A thread that stops when this is dropped.
 pub struct Watcher {
-    stop: Option<Sender<()>>,
+    /// Each message asks for a look at the store, and is dropped after it.
+    nudges: Option<Arc<Sender<Sender<()>>>>,
     thread: Option<JoinHandle<()>>,
+}
+
+/// Lets whoever changed the store's workflows have the change noticed at once.
+#[derive(Clone, Default)]
+pub struct Nudge(Weak<Sender<Sender<()>>>);
+
+impl Nudge {
+    /// Returns when the watcher has looked, or if there is none; after one period at the latest.
+    pub fn wait(&self) {
+        let (looking, looked) = mpsc::channel();
+        if self.0.upgrade().is_some_and(|nudges| nudges.send(looking).is_ok()) {
+            let _ = looked.recv_timeout(PERIOD);
+        }
+    }
 }
 
 impl Watcher {
@@ -28,12 +43,19 @@ impl Watcher {
         path: impl Into<PathBuf>,
         on_change: Box<dyn Fn(Arc<Workflows>) + Send>,
     ) -> Self {
-        let (stop, stopped) = mpsc::channel();
+        let (nudges, nudged) = mpsc::channel();
         let mut folder = Folder::new(path.into());
         let thread = std::thread::spawn(move || {
-            let mut last_failure = None;
-            while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                let published = folder.publish_changes(&registry);
+            let (mut last_failure, mut last_look) = (None, Instant::now());
+            loop {
+                let nudge = nudged.recv_timeout(PERIOD.saturating_sub(last_look.elapsed()));
+                if matches!(nudge, Err(RecvTimeoutError::Disconnected)) {
+                    return;
+                }
+                let mut published = Ok(());
+                if last_look.elapsed() >= PERIOD {
+                    (published, last_look) = (folder.publish_changes(&registry), Instant::now());
+                }
                 let polled = registry.poll().map(|changed| changed.into_iter().for_each(&on_change));
                 let failure = published.and(polled).err().map(|error| error.message);
                 if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
@@ -42,16 +64,20 @@ impl Watcher {
                 last_failure = failure;
             }
         });
-        Self { stop: Some(stop), thread: Some(thread) }
+        Self { nudges: Some(Arc::new(nudges)), thread: Some(thread) }
+    }
+
+    pub fn nudge(&self) -> Nudge {
+        Nudge(self.nudges.as_ref().map(Arc::downgrade).unwrap_or_default())
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        drop(self.stop.take());
+        drop(self.nudges.take());
         // A store that does not answer must not hold up the stop, so the wait for the thread has a bound.
-        let deadline = std::time::Instant::now() + PERIOD;
-        while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) && std::time::Instant::now() < deadline {
+        let deadline = Instant::now() + PERIOD;
+        while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
+use weir_console::Server;
 use weir_runtime::live::{self, Handle, Options};
 use weir_schemas::Error;
 
@@ -29,6 +30,9 @@ pub struct Run {
     /// Stop once Kafka has been read to its end
     #[arg(long)]
     until_caught_up: bool,
+    /// Serve the API and the console here, such as 127.0.0.1:8080; no other source is needed then [default: http.listen]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
     #[command(flatten)]
     common: Common,
 }
@@ -43,18 +47,22 @@ impl Run {
             config.workflows = workflows;
         }
         let (config, handle, started) = (Arc::new(config), Arc::<Handle>::default(), Instant::now());
+        let listen = self.listen.as_ref().or(config.http.listen.as_ref());
+        let server =
+            listen.map(|listen| Server::start(config.clone(), &self.common.data, listen, Some(handle.clone())));
+        let server = server.transpose()?;
         let options = Options {
             data: self.common.data.clone(),
             files: self.files,
             keep_open: self.keep_open,
             until_caught_up: self.until_caught_up,
-            listening: false,
+            listening: server.is_some(),
         };
         let stopper = handle.clone();
         signals::on_stop(move || stopper.stop())?;
         let bar = bar::show(handle.clone());
         let outcome = live::run(&config, &options, &handle);
-        drop(bar);
+        drop((bar, server));
         let report = outcome?;
         report::print(&report, &config, &self.common, started.elapsed())?;
         let all_rejected =

@@ -1,0 +1,9 @@
+//! The routes' handlers, a file for each area.
+
+pub mod decide;
+pub mod intake;
+pub mod lookups;
+pub mod metrics;
+pub mod probes;
+pub mod series;
+pub mod workflows;
