@@ -61,6 +61,11 @@ impl Bar {
         }
         Self(bar)
     }
+
+    /// Hides the bar while `print` prints.
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
 }
 
 impl Drop for Bar {

@@ -20,7 +20,7 @@ use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Table, dws};
 use weir_schemas::window::{Matcher, VersionId, Window, Windows};
 use weir_schemas::zone::TextTime;
-use weir_schemas::{Millis, Result, codec, rowkey};
+use weir_schemas::{Millis, Result, codec};
 
 use crate::Faults;
 use crate::closed::{Closed, Entry};
@@ -219,19 +219,9 @@ impl Aggregation {
         Some(window)
     }
 
-    /// Puts the event's encoded `key:type` in `series`. False if it is not of a type that this aggregation takes.
+    /// See [`config::Aggregation::series_of`].
     pub fn series_of(&self, event: &Event, series: &mut String) -> bool {
-        let event_type = event.event_type();
-        if !self.settings.types.is_empty() && !self.settings.types.iter().any(|wanted| wanted == event_type) {
-            return false;
-        }
-        series.clear();
-        for path in &self.settings.key {
-            rowkey::push_part(series, &path.text(event).unwrap_or_default());
-            series.push(':');
-        }
-        rowkey::push_part(series, event_type);
-        true
+        self.settings.series_of(event, series)
     }
 
     /// The first window that an event may still change.

@@ -72,6 +72,11 @@ impl Workflows {
         self.versions.get(&id).map(|member| &member.workflow)
     }
 
+    /// Every version, in the order of their ids.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Workflow>> {
+        self.versions.values().map(|member| &member.workflow)
+    }
+
     /// The active version of each workflow, by id.
     pub fn active(&self) -> impl Iterator<Item = &Arc<Workflow>> {
         self.running().map(|(workflow, _)| workflow).filter(|workflow| !workflow.shadow)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_ingest::record::Reason;
 
 /// The summary of a run, and, added up over all runs, a part of the checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +43,11 @@ pub struct JoinCounts {
 }
 
 impl Counts {
+    pub fn count_reject(&mut self, reason: Reason) {
+        (self.read, self.rejected) = (self.read + 1, self.rejected + 1);
+        *self.reasons.entry(reason.name().into()).or_default() += 1;
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.read += other.read;
         self.stored += other.stored;

@@ -1,8 +1,10 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
 
+pub mod backtrack;
 pub mod counts;
 pub mod decide;
 pub mod dry_run;
+pub mod explain;
 pub mod journal;
 pub mod live;
 pub mod lookup;
@@ -11,6 +13,10 @@ pub mod patient;
 pub mod progress;
 pub mod registry;
 pub mod rehearsal;
+pub mod replay;
+pub mod shards;
 #[cfg(test)]
 mod simulator;
+pub mod snapshot;
+pub mod status;
 pub mod task;

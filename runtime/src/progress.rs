@@ -27,6 +27,21 @@ pub struct Progress {
     pub partitions: Vec<Partition>,
     pub aggregations: BTreeMap<String, Frontier>,
     pub firing: usize,
+    /// Whether a left event is waiting for its partner.
+    pub joins_wait: bool,
+    /// In a cluster: how far it has taken each partition or task that sends to it, and how many batches it has sent on.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub senders: BTreeMap<String, Sender>,
+    pub sent: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    /// The next offset of a partition, or the number of a task's next batch.
+    pub next: u64,
+    pub high: Option<Millis>,
+    /// Of the task's last commit that was taken.
+    pub stamp: Millis,
 }
 
 pub type Offsets = BTreeMap<String, BTreeMap<i32, Offset>>;
@@ -47,6 +62,13 @@ pub struct Partition {
     pub end: Option<u64>,
     pub watermark: Option<Millis>,
     pub state: Presence,
+}
+
+impl Partition {
+    /// Sorts the one that holds the watermark back first.
+    pub fn rank(&self) -> (u8, Option<Millis>) {
+        (self.state as u8, self.watermark)
+    }
 }
 
 /// How far one aggregation has come.

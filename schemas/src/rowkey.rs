@@ -49,6 +49,18 @@ pub fn decode(encoded: &str) -> Cow<'_, str> {
     Cow::Owned(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// The encoded `key:type` of a key that is made of `paths` parts. `None` if its text does not say where they end.
+pub fn series(key: &str, paths: usize, event_type: &str) -> Option<String> {
+    let parts: Vec<_> = if paths == 1 { vec![key] } else { key.split(':').collect() };
+    let mut series = String::new();
+    for part in &parts {
+        push_part(&mut series, part);
+        series.push(':');
+    }
+    push_part(&mut series, event_type);
+    (parts.len() == paths).then_some(series)
+}
+
 /// `SSSyyMMddHHmmss:principal:type:country:region:city`. `local` is the event time plus the zone's offset.
 pub fn event(local: Millis, principal: &str, event_type: &str, place: [&str; 3]) -> String {
     let parts = principal.len() + event_type.len() + place.iter().map(|part| part.len()).sum::<usize>();

@@ -1,12 +1,16 @@
 //! One file for each command: its flags, and how its result is printed.
 
+mod backtrack;
+mod explain;
 mod generate;
 mod lookup;
 mod period;
+mod replay;
 mod run;
 mod schema;
 mod serve;
 mod sql;
+mod status;
 mod workflow;
 
 use std::path::PathBuf;
@@ -36,6 +40,16 @@ pub enum Command {
     Rejects(lookup::Rejects),
     /// Serve the API and the console on a store, with no pipeline
     Serve(serve::Serve),
+    /// Show why an alert fired: the version, each rule's inputs and result, and the events
+    Explain(explain::Explain),
+    /// Show lag and watermark per partition, the counts, and why the oldest open window is open
+    Status(status::Show),
+    /// Recompute a period from ODS, and list how rows and alerts would differ
+    Backtrack(backtrack::Backtrack),
+    /// Check that DWS equals a GROUP BY over ODS, also during a run
+    Verify(backtrack::Verify),
+    /// Feed rejected records in again, as they are or corrected
+    Replay(replay::Replay),
     /// Print the Phoenix DDL of this configuration's tables
     Schema(schema::Schema),
     /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
@@ -55,6 +69,11 @@ impl Command {
             Self::Alerts(command) => command.run(Subject::Alerts, None),
             Self::Rejects(command) => command.run(),
             Self::Serve(command) => command.run(),
+            Self::Explain(command) => command.run(),
+            Self::Status(command) => command.run(),
+            Self::Backtrack(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Replay(command) => command.run(),
             Self::Schema(command) => command.run(),
             Self::Generate(command) => command.run(),
             Self::Workflow(action) => action.run(),

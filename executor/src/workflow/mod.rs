@@ -222,6 +222,16 @@ impl Workflow {
         }
     }
 
+    /// Whether an episode can go on, or keep the next from firing, when the windows that fired it are long past.
+    pub fn outlasts_its_cause(&self) -> bool {
+        self.silent_for.is_some()
+            || self.alerting.as_ref().is_some_and(|alerting| {
+                alerting.until.is_some()
+                    || alerting.settings.cooldown.millis() > 0
+                    || alerting.settings.on_empty == file::OnEmpty::Keep
+            })
+    }
+
     /// Runs the flow on one window, and changes nothing.
     pub fn decide(&self, series: &str, window: &Window, windows: &dyn Windows, args: &Json) -> Decision {
         let window = Window { series: series.into(), ..window.clone() };

@@ -73,12 +73,13 @@ pub struct Reader {
 }
 
 /// First contact: fails within about 10 s, with the address and what to do, unless every partition can be read.
-pub fn check(settings: &Kafka) -> Result<()> {
+/// Gives where each ends.
+pub fn check(settings: &Kafka) -> Result<BTreeMap<(String, i32), u64>> {
     let surveyor = Surveyor::new(settings)?;
     let contact = surveyor.first_contact();
     // Closing a client can hang.
     std::thread::spawn(move || drop(surveyor));
-    contact.map(drop)
+    contact
 }
 
 /// Opens a lane for each partition and reads in the background. It fails as [`check`] does, before it opens any lane,

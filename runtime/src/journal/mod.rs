@@ -51,6 +51,8 @@ pub struct Outbox {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Message {
     pub shard: u32,
+    /// That of its commit, which sets it.
+    pub stamp: Millis,
     #[serde(with = "codec::bytes")]
     pub bytes: Vec<u8>,
 }
@@ -125,8 +127,7 @@ impl Journal {
     pub fn recover(&mut self, restore: &mut dyn FnMut(Change<'_>) -> Result<()>, post: Post<'_>) -> Result<()> {
         let loaded = self.load(restore, post);
         self.or_taken_over(loaded)?;
-        let (commit, stamp) = (self.pointer.commit, self.pointer.stamp);
-        self.acknowledge(Published { commit, stamp, aggregations: self.pointer.progress.aggregations.clone() });
+        self.acknowledge(self.pointer.last_commit());
 
         // Earlier owners may have died between writing blobs and swinging to them, or before deleting old ones.
         let earlier = blob::prefix(&self.task)..blob::epoch_bound(&self.task, self.pointer.epoch);
@@ -181,8 +182,9 @@ impl Journal {
         outbox.rows.retain(|rows| !rows.is_empty());
         outbox.rows.iter_mut().for_each(Rows::settle);
         let stamp = (self.clock)().max(self.pointer.stamp + 1);
-        let published = Published { commit: number, stamp, aggregations: progress.aggregations.clone() };
         (self.pointer.commit, self.pointer.stamp, self.pointer.progress) = (number, stamp, progress);
+        let published = self.pointer.last_commit();
+        outbox.messages.iter_mut().for_each(|message| message.stamp = stamp);
 
         let mut system = self.take_garbage();
         if !changes.is_empty() {

@@ -44,6 +44,8 @@ pub struct Published {
     pub commit: u64,
     pub stamp: Millis,
     pub aggregations: BTreeMap<String, Frontier>,
+    /// In a cluster: the stamp of the last commit that it has taken from each task of the stage before.
+    pub senders: BTreeMap<String, Millis>,
 }
 
 impl Pointer {
@@ -54,6 +56,18 @@ impl Pointer {
     /// The pointer of a task that has never run is empty.
     pub fn read(store: &dyn Store, task: &str) -> Result<Self> {
         Ok(Self::read_stored(store, task)?.0)
+    }
+
+    pub fn read_all(store: &dyn Store, tasks: &[String]) -> Result<Vec<Self>> {
+        let keys: Vec<_> = tasks.iter().map(|task| Self::key(task)).collect();
+        let rows = store.get(&Table::system(), &keys)?.into_iter();
+        rows.map(|row| row.map_or_else(|| Ok(Self::default()), |row| Self::decode(&row.state))).collect()
+    }
+
+    /// What holds once its last commit is published.
+    pub fn last_commit(&self) -> Published {
+        let senders = self.progress.senders.iter().map(|(name, sender)| (name.clone(), sender.stamp)).collect();
+        Published { commit: self.commit, stamp: self.stamp, aggregations: self.progress.aggregations.clone(), senders }
     }
 
     pub(super) fn read_stored(store: &dyn Store, task: &str) -> Result<(Self, Option<Vec<u8>>)> {

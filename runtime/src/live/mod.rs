@@ -29,6 +29,8 @@ use crate::patient::Patient;
 use crate::registry::{self, Registry, Watcher};
 use crate::task::MAIN;
 
+const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The folder of the embedded store.
@@ -149,9 +151,9 @@ pub fn resolve_stopped(config: &Arc<Config>, data: &std::path::Path) -> Result<b
     if config.cluster.is_some() {
         return Ok(false);
     }
-    match weir_store::open(config, data, Access::Own).and_then(|store| Owner::briefly(config, store)) {
+    match weir_store::open(config, data, Access::Own).and_then(|store| Owner::briefly(config, &store, |_| Ok(()))) {
         Err(error) if error.kind == ErrorKind::Held => Ok(false),
-        owner => owner?.close(Duration::from_secs(5)).map(|_| true),
+        resolved => resolved.map(|_| true),
     }
 }
 
@@ -169,7 +171,7 @@ pub(crate) fn warn_of_outdated_rows(report: &Report) {
 
 /// How long an ending run goes on sending notifications. What is left is sent by the next.
 pub(crate) fn notification_patience(handle: &Handle) -> Duration {
-    Duration::from_secs(if handle.stopping_for().is_some() { 1 } else { 10 })
+    if handle.stopping_for().is_some() { Duration::from_secs(1) } else { NOTIFICATION_PATIENCE }
 }
 
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {

@@ -76,14 +76,20 @@ impl Owner {
         Ok(Self { watched, pipeline: Pipeline::start(journal, post)?, store, waiting: Vec::new() })
     }
 
-    /// For a command that changes the store while no run does: takes the main task, or is refused.
-    pub fn briefly(config: &Arc<Config>, store: Arc<dyn Store>) -> Result<Self> {
-        let store = Patient::new(store);
+    /// For a command that changes the store while no run does: lends `work` the main task, or is refused.
+    pub fn briefly<T>(
+        config: &Arc<Config>,
+        store: &Arc<dyn Store>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Report)> {
+        let store = Patient::new(store.clone());
         let journal = claim(&store, MAIN, &mut |holder| holder.map_or(Ok(()), Err))?;
         let mut owner = Self::recover(config, MAIN, journal, Arc::new(|_| Ok(())))?;
         owner.watched.task.write().set_workflows(Registry::new(store, config.clone()).load()?, now());
         owner.finish([])?;
-        Ok(owner)
+        let result = work(&mut owner)?;
+        owner.finish([Step::Refresh])?;
+        Ok((result, owner.close(super::NOTIFICATION_PATIENCE)?))
     }
 
     /// Works through the task's steps until they are done, or one commit is full and on its way.

@@ -211,14 +211,7 @@ impl<'a> Lookup<'a> {
     /// is wanted, or if its text does not say where its parts end.
     fn series_prefix(&self) -> Option<String> {
         let paths = self.aggregation.filter(|_| self.subject == Subject::Windows)?.key.len();
-        let key = self.filter.principal.as_deref()?;
-        let parts: Vec<_> = if paths == 1 { vec![key] } else { key.split(':').collect() };
-        let mut prefix = String::new();
-        for part in &parts {
-            rowkey::push_part(&mut prefix, part);
-            prefix.push(':');
-        }
-        (parts.len() == paths).then_some(prefix)
+        rowkey::series(self.filter.principal.as_deref()?, paths, "")
     }
 }
 

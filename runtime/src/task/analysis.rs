@@ -161,6 +161,10 @@ impl Analysis {
         ends.chain(self.joins.iter().filter_map(|(join, _)| join.awaited())).max().unwrap_or(Millis::MIN)
     }
 
+    pub fn joins_wait(&self) -> bool {
+        self.joins.iter().any(|(join, _)| join.awaited().is_some())
+    }
+
     /// The input has ended: every window up to the last with events is due, and so is every waiting left event.
     pub fn end(&mut self) {
         for aggregation in self.aggregations_mut() {

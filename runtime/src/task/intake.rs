@@ -52,7 +52,7 @@ impl Intake {
 
     /// Gives the event if it is stored.
     pub fn take(&mut self, item: Item, commit: u64, now: Millis, counts: &mut Counts) -> Option<Event> {
-        counts.read += 1;
+        counts.read += u64::from(!matches!(item, Item::Reject(_)));
         match item {
             Item::Event(parsed) => match self.gate.admit(parsed, commit) {
                 Some(event) => {
@@ -63,8 +63,7 @@ impl Intake {
                 None => counts.duplicate += 1,
             },
             Item::Reject(reject) => {
-                counts.rejected += 1;
-                *counts.reasons.entry(reject.reason.name().into()).or_default() += 1;
+                counts.count_reject(reject.reason);
                 self.keep(&reject, now);
             }
             Item::Empty => counts.empty += 1,

@@ -360,6 +360,7 @@ impl Task {
         progress.watermark = known(self.clock.watermark());
         progress.events.clone_from(&self.intake.events);
         progress.firing = self.analysis.executor().firing();
+        progress.joins_wait = self.analysis.joins_wait();
         self.positions.describe(&self.clock, progress);
         for aggregation in self.analysis.aggregations() {
             let frontier = progress.aggregations.entry(aggregation.name().into()).or_default();

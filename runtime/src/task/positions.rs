@@ -106,7 +106,7 @@ impl Positions {
             state: clock.presence(*index),
         });
         progress.partitions = partitions.collect();
-        progress.partitions.sort_by_key(|partition| (partition.state as u8, partition.watermark));
+        progress.partitions.sort_by_key(Partition::rank);
         progress.partitions.truncate(MOST_LISTED);
     }
 }

@@ -106,6 +106,23 @@ pub enum Measure {
     FirstValue(Path),
 }
 
+impl Aggregation {
+    /// Puts the event's encoded `key:type` in `series`. False if it is not of a type that this aggregation takes.
+    pub fn series_of(&self, event: &crate::event::Event, series: &mut String) -> bool {
+        let event_type = event.event_type();
+        if !self.types.is_empty() && !self.types.iter().any(|wanted| wanted == event_type) {
+            return false;
+        }
+        series.clear();
+        for path in &self.key {
+            crate::rowkey::push_part(series, &path.text(event).unwrap_or_default());
+            series.push(':');
+        }
+        crate::rowkey::push_part(series, event_type);
+        true
+    }
+}
+
 impl Measure {
     /// Its key in the file.
     pub fn kind(&self) -> &'static str {

@@ -65,15 +65,10 @@ impl Run {
         drop((bar, server));
         let report = outcome?;
         report::print(&report, &config, &self.common, started.elapsed())?;
-        let all_rejected =
-            report.counts.rejected > 0 && report.counts.rejected + report.counts.empty == report.counts.read;
-        if all_rejected && handle.stopping_for().is_none() {
-            let hint = format!(
-                "`weir rejects{}` says why; JSON of another shape needs `map` in weir.yaml",
-                self.common.flags()
-            );
-            Err(Error::failure("every record was rejected").hint(hint))?;
+        if handle.stopping_for().is_some() {
+            Ok(ExitCode::SUCCESS)
+        } else {
+            report::refuse_all_rejected(&report, &self.common)
         }
-        Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,10 +1,12 @@
 //! The closing report of a run: its counts, then anything that a person should act on.
 
 use std::io;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use weir_runtime::counts::Counts;
 use weir_runtime::live::Report;
+use weir_schemas::Error;
 use weir_schemas::config::{Config, TooLate};
 use weir_schemas::zone::iso;
 
@@ -16,7 +18,7 @@ pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) 
         notes(report, config, common).iter().for_each(|note| eprintln!("note: {note}"));
         return output::json_line(&report.counts);
     }
-    output::line(summary(&report.counts, took))?;
+    output::line(summary(&report.counts, &format!(" in {:.1} s", took.as_secs_f64())))?;
     for note in notes(report, config, common) {
         output::line(format_args!("\nnote: {note}"))?;
     }
@@ -27,13 +29,21 @@ pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) 
     Ok(())
 }
 
-fn summary(counts: &Counts, took: Duration) -> String {
+pub fn refuse_all_rejected(report: &Report, common: &Common) -> anyhow::Result<ExitCode> {
+    if report.counts.rejected > 0 && report.counts.rejected == report.counts.read {
+        let hint = format!("`weir rejects{}` says why; JSON of another shape needs `map` in weir.yaml", common.flags());
+        Err(Error::failure("every record was rejected").hint(hint))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `when` follows the number of records.
+pub fn summary(counts: &Counts, when: &str) -> String {
     let [stored, duplicate, rejected, empty] =
         [counts.stored, counts.duplicate, counts.rejected, counts.empty].map(grouped);
     let mut lines = vec![format!(
-        "Read {} in {:.1} s: {stored} stored, {duplicate} duplicate, {rejected} rejected, {empty} empty.",
+        "Read {}{when}: {stored} stored, {duplicate} duplicate, {rejected} rejected, {empty} empty.",
         counted(counts.read, "record"),
-        took.as_secs_f64(),
     )];
     for (name, counts) in &counts.aggregations {
         let [on_time, late, too_late] = [counts.on_time, counts.late, counts.too_late].map(grouped);

@@ -1,0 +1,109 @@
+//! Tells which differences come from late data, and not from another rule or setting.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use weir_aggregator::Aggregation;
+use weir_schemas::config::Config;
+use weir_schemas::event::Event;
+use weir_schemas::grid::Index;
+use weir_schemas::table::{Tables, dws, late};
+use weir_schemas::{Millis, Result, rowkey};
+use weir_store::Store;
+
+use super::RowDifference;
+use super::rows::series_of;
+use crate::counts::Counts;
+use crate::snapshot::Snapshot;
+
+/// An alert is traced to at most this many windows before its own.
+const MOST_WINDOWS: Index = 32;
+const MOST_REMEMBERED: usize = 256;
+
+pub struct Lateness<'a> {
+    config: &'a Config,
+    store: &'a dyn Store,
+    tables: Tables,
+    counts: Counts,
+    /// The series with events in `t_ods_event_late`, by window and aggregation.
+    listed: BTreeMap<(Index, String), BTreeSet<String>>,
+}
+
+impl<'a> Lateness<'a> {
+    pub fn new(config: &'a Config, store: &'a dyn Store, snapshot: &Snapshot) -> Self {
+        Self { config, store, tables: Tables::of(config), counts: snapshot.counts(), listed: BTreeMap::new() }
+    }
+
+    fn ever_had_any(&self, aggregation: &Aggregation) -> bool {
+        self.counts.aggregations.get(aggregation.name()).is_some_and(|counts| counts.late + counts.too_late > 0)
+    }
+
+    /// A row misses only events that were set aside, and then its count shows it.
+    pub fn explains_row(&mut self, aggregation: &Aggregation, difference: &RowDifference) -> Result<bool> {
+        let index = aggregation.grid().first_starting_from(difference.window_start);
+        Ok(self.ever_had_any(aggregation)
+            && difference.columns.contains_key("count")
+            && self.is_listed(aggregation, series_of(&difference.row), index)?)
+    }
+
+    /// Whether a late event came for the window at `start`, or for one within `reach` before it.
+    pub fn explains_alert(
+        &mut self,
+        place: usize,
+        key: &str,
+        event_type: &str,
+        start: Millis,
+        reach: Millis,
+    ) -> Result<bool> {
+        let settings = &self.config.aggregations[place];
+        let aggregation = Aggregation::new(self.config, settings, self.tables.windows[place].clone());
+        let Some(series) =
+            rowkey::series(key, settings.key.len(), event_type).filter(|_| self.ever_had_any(&aggregation))
+        else {
+            return Ok(false);
+        };
+        let grid = aggregation.grid();
+        let last = grid.first_starting_from(start);
+        let windows = (last - MOST_WINDOWS.min(reach / grid.slide() + 1))..=last;
+        let keys: Vec<_> = windows.clone().map(|index| grid.row_key(index, &series)).collect();
+        let rows = self.store.get(aggregation.table(), &keys)?;
+        let mut explained = rows.iter().flatten().any(|row| row.cells().int(dws::REVISION) > Some(0));
+        for index in windows {
+            explained = explained || self.is_listed(&aggregation, &series, index)?;
+        }
+        Ok(explained)
+    }
+
+    fn is_listed(&mut self, aggregation: &Aggregation, series: &str, index: Index) -> Result<bool> {
+        let window = (index, aggregation.name().to_owned());
+        if !self.listed.contains_key(&window) {
+            if self.listed.len() >= MOST_REMEMBERED {
+                self.listed.pop_first();
+            }
+            self.listed.insert(window.clone(), self.read(aggregation, index)?);
+        }
+        Ok(self.listed[&window].contains(series))
+    }
+
+    fn read(&self, aggregation: &Aggregation, index: Index) -> Result<BTreeSet<String>> {
+        let times = [aggregation.grid().start(index), aggregation.grid().end(index)];
+        let [start, end] = times.map(|time| rowkey::time_bound(time + self.config.offset()));
+        let mut keys = Vec::new();
+        self.store.scan(&self.tables.late, &start..&end, &mut |row| {
+            let cells = row.cells();
+            keys.extend(
+                (cells.text(late::AGGREGATION) == aggregation.name()).then(|| cells.text(late::EVENT).to_owned()),
+            );
+            ControlFlow::Continue(())
+        })?;
+        let (mut listed, mut series) = (BTreeSet::new(), String::new());
+        for keys in keys.chunks(4096) {
+            for row in self.store.get(&self.tables.events, keys)?.into_iter().flatten() {
+                if aggregation.series_of(&Event::from(row), &mut series) {
+                    listed.insert(series.clone());
+                }
+            }
+        }
+        Ok(listed)
+    }
+}

@@ -1,0 +1,109 @@
+//! `weir explain`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::Value as Json;
+use weir_runtime::explain::{Explanation, explain};
+use weir_schemas::Error;
+use weir_schemas::config::Config;
+use weir_schemas::zone::iso;
+use weir_store::Access;
+
+use super::Common;
+use crate::output;
+
+#[derive(Args)]
+pub struct Explain {
+    /// As `weir alerts` lists it
+    alert_id: String,
+    /// List at most this many of the window's events [default: 20, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Explain {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (config, store) = self.common.open(Access::Read)?;
+        let (config, limit) = (Arc::new(config), self.limit.unwrap_or(if self.common.json { usize::MAX } else { 20 }));
+        let unknown =
+            || Error::failure(format!("there is no alert {}", self.alert_id)).hint("`weir alerts` lists them");
+        let explanation = explain(&config, &store, &self.alert_id, limit)?.ok_or_else(unknown)?;
+        if self.common.json {
+            output::json_line(&explanation)
+        } else {
+            output::line(lines(&explanation, &config).join("\n"))
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn lines(explanation: &Explanation, config: &Config) -> Vec<String> {
+    let (alert, trace) = (&explanation.alert, &explanation.alert["trace"]);
+    let text = |name: &str| alert[name].as_str().unwrap_or_default();
+    let time = |name: &str| alert[name].as_i64().map(|time| iso(time, config.offset()));
+    let shadow = if alert["shadow"] == 1 { ", as a shadow" } else { "" };
+    let mut lines = vec![
+        format!(
+            "{} ({}, {}) for {}: {}",
+            text("name"),
+            text("severity"),
+            text("state"),
+            alert["principals"],
+            alert["message"]
+        ),
+        format!(
+            "Version {} fired it{shadow} on the window at {}.",
+            text("workflowVersion"),
+            time("windowStart").unwrap_or_default()
+        ),
+    ];
+    lines.extend(time("resolvedWindowStart").map(|time| format!("The window at {time} resolved it.")));
+    lines.push("\nInputs".into());
+    for name in ["window", "silentFor", "left", "right"] {
+        lines.extend(trace.get(name).map(|input| format!("  {name}: {}", members(input))));
+    }
+    let history = trace["history"].as_array().into_iter().flatten().enumerate();
+    lines.extend(history.map(|(place, window)| format!("  history[{place}]: {}", members(window))));
+    if let Some(rules) = trace["rules"].as_object().filter(|rules| !rules.is_empty()) {
+        lines.push("\nRules".into());
+        for (name, rule) in rules {
+            let expression = rule["expression"].as_str().unwrap_or_default();
+            lines.push(format!("  {name}: {expression} is {}, with {}", verdict(rule), members(&rule["inputs"])));
+        }
+        lines.push("\nFlow".into());
+        draw(&trace["flow"], 1, &mut lines);
+    }
+    if alert["outputs"].as_object().is_some_and(|outputs| !outputs.is_empty()) {
+        lines.push(format!("\nOutputs\n  {}", members(&alert["outputs"])));
+    }
+    if !explanation.events.is_empty() {
+        lines.push("\nEvents".into());
+        lines.extend(explanation.events.iter().map(|event| format!("  {event}")));
+        lines.extend(explanation.more_events.then(|| "  ... and more; --limit shows them".into()));
+    }
+    lines
+}
+
+fn members(json: &Json) -> String {
+    let Some(object) = json.as_object() else { return json.to_string() };
+    object.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+}
+
+fn verdict(node: &Json) -> String {
+    match (node.get("error"), node.get("skipped")) {
+        (Some(error), _) => format!("an error, {error}"),
+        (_, Some(_)) => "not needed".into(),
+        _ => node["result"].to_string(),
+    }
+}
+
+fn draw(node: &Json, depth: usize, lines: &mut Vec<String>) {
+    let role = node["role"].as_str().map(|role| format!("{role} ")).unwrap_or_default();
+    let name = node["name"].as_str().or(node["node"].as_str()).unwrap_or_default();
+    lines.push(format!("{}{role}{name}: {}", "  ".repeat(depth), verdict(node)));
+    node["children"].as_array().into_iter().flatten().for_each(|child| draw(child, depth + 1, lines));
+}
