@@ -103,11 +103,9 @@ class Lab:
             path.with_suffix(".partial").rename(path)
         return path
 
-    def new_topic(self, data: Data) -> str:
+    def empty_topic(self) -> str:
         topic = next(self._names)
-        with self.embedded() as site:
-            site.configure({"source": self._source(topic, site)})
-            call(*data.command(), "--kafka", cwd=site.folder)
+        call(tools.bare(), "topic", topic, "--brokers", self.stack.brokers)
         return topic
 
     def _source(self, topic: str, site: Site) -> Row:
@@ -115,7 +113,11 @@ class Lab:
 
     def topic(self, data: Data) -> str:
         if data not in self._topics:
-            self._topics[data] = self.new_topic(data)
+            topic = self.empty_topic()
+            with self.embedded() as site:
+                site.configure({"source": self._source(topic, site)})
+                call(*data.command(), "--kafka", cwd=site.folder)
+            self._topics[data] = topic
         return self._topics[data]
 
     @contextmanager

@@ -41,7 +41,7 @@ def call(*command: Word, cwd: Path = ROOT) -> str:
     try:
         return subprocess.run(words(*command), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
-        raise Failure(f"{' '.join(words(*command)):.200}: {error}") from error
+        raise Failure(str(error)) from error
 
 
 def rows(json_lines: str) -> list[Row]:

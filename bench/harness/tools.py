@@ -4,6 +4,7 @@ import functools
 import os
 import platform
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -52,8 +53,8 @@ def duckdb() -> tuple[Path, Path]:
 def flink_class_path() -> str:
     say("Building the Flink job")
     maven = ("mvn", "--batch-mode", "--quiet", "--file", "bench/flink/pom.xml")
-    if complaints := call(*maven, "compile", "dependency:copy-dependencies").strip():
-        say(complaints)
+    # Maven prints its errors to standard output, which is for the report.
+    subprocess.run([*maven, "compile", "dependency:copy-dependencies"], cwd=ROOT, check=True, stdout=sys.stderr)
     versions["Flink"] = pinned("bench/flink/pom.xml", r"<flink.version>(.*)<")
     # The stack's folder has the logging settings.
     return f"{ROOT}/deploy/stack.d:{BUILT}/flink/classes:{BUILT}/flink/dependency/*"

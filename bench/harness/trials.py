@@ -155,8 +155,7 @@ def phoenix_group_by(lab: Lab, check: bool) -> Figures:
 
 def latency(lab: Lab, check: bool) -> Figures:
     data = Data(lab.events // 5, rate=10_000)
-    # An event of its own makes the topic, so that weir finds it at its start.
-    topic = lab.new_topic(Data(1, keys=1))
+    topic = lab.empty_topic()
     probe = (tools.bare(), "latency", lab.file(data), "--brokers", lab.stack.brokers, "--topic", topic)
     with (
         lab.hbase(topic) as site,

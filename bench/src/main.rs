@@ -7,6 +7,7 @@ mod gateway;
 mod latency;
 mod put;
 mod scan;
+mod topic;
 
 use std::path::{Path, PathBuf};
 
@@ -49,6 +50,12 @@ enum Command {
     },
     /// Sends a file to Kafka at a steady rate, and times how long its rows take to reach HBase
     Latency(latency::Probe),
+    /// Makes a Kafka topic
+    Topic {
+        name: String,
+        #[arg(long)]
+        brokers: String,
+    },
 }
 
 /// It writes through weir's store, so the table and the durability cannot drift from weir's.
@@ -63,6 +70,7 @@ fn main() -> Result<()> {
         Command::Sqlite { file, data } => json!({"events": write_embedded(&file, &data)?}),
         Command::Scan { from, to, ods } => json!({"events": scan::period(from..to, &ods)?}),
         Command::Latency(probe) => probe.run()?,
+        Command::Topic { name, brokers } => json!({"partitions": topic::create(&brokers, &name)?}),
     };
     println!("{report}");
     Ok(())
