@@ -11,7 +11,43 @@ macro_rules! embed {
 }
 
 const PAGE: &str = include_str!("../web/index.html");
-const FILES: &[(&str, &str)] = embed!["icon.svg",];
+const FILES: &[(&str, &str)] = embed![
+    "app.js",
+    "css/base.css",
+    "css/charts.css",
+    "css/code.css",
+    "css/layout.css",
+    "css/parts.css",
+    "icon.svg",
+    "lib/api.js",
+    "lib/diff.js",
+    "lib/dom.js",
+    "lib/format.js",
+    "lib/live.js",
+    "lib/route.js",
+    "lib/status.js",
+    "pages/alert.js",
+    "pages/alerts.js",
+    "pages/draft.js",
+    "pages/explore.js",
+    "pages/overview.js",
+    "pages/rejects.js",
+    "pages/workflow.js",
+    "pages/workflows.js",
+    "ui/alerts.js",
+    "ui/backtrack.js",
+    "ui/code.js",
+    "ui/controls.js",
+    "ui/dialogs.js",
+    "ui/events.js",
+    "ui/flow.js",
+    "ui/parts.js",
+    "ui/plot.js",
+    "ui/shell.js",
+    "ui/table.js",
+    "ui/timeline.js",
+    "ui/window-chart.js",
+];
 
 /// Serves the page at `/`, and what it loads under `/assets/`.
 pub fn routes() -> Router {
@@ -28,4 +64,24 @@ fn file(path: &str, text: &'static str) -> MethodRouter {
     };
     // The names carry no version, so a browser must not mix the modules of two releases.
     get(move || async move { ([(CONTENT_TYPE, media_type), (CACHE_CONTROL, "no-cache")], text) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_the_page_and_its_modules_load_is_embedded() {
+        let linked = PAGE.split("\"assets/").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned());
+        let imported = FILES.iter().flat_map(|(path, text)| {
+            let folder = path.rsplit_once('/').map_or(String::new(), |(folder, _)| format!("{folder}/"));
+            let targets = text.lines().filter_map(|line| line.strip_suffix("\";")?.split_once(" from \""));
+            targets.map(move |(_, target)| target.strip_prefix("../").map_or(target.replace("./", &folder), Into::into))
+        });
+        let wanted: Vec<_> = linked.chain(imported).collect();
+        assert!(wanted.len() > FILES.len());
+        for path in wanted {
+            assert!(FILES.iter().any(|(embedded, _)| *embedded == path), "{path} is not embedded");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 pub mod backtrack;
 pub mod counts;
 pub mod decide;
+pub mod demo;
 pub mod dry_run;
 pub mod explain;
 pub mod journal;

@@ -1,6 +1,7 @@
 //! One file for each command: its flags, and how its result is printed.
 
 mod backtrack;
+mod demo;
 mod explain;
 mod generate;
 mod lookup;
@@ -54,6 +55,8 @@ pub enum Command {
     Schema(schema::Schema),
     /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
     Generate(generate::Generate),
+    /// Run the whole pipeline and the console on a simulated fleet
+    Demo(demo::Demo),
     /// Check, test, publish and switch workflows
     #[command(subcommand)]
     Workflow(workflow::Action),
@@ -76,6 +79,7 @@ impl Command {
             Self::Replay(command) => command.run(),
             Self::Schema(command) => command.run(),
             Self::Generate(command) => command.run(),
+            Self::Demo(command) => command.run(),
             Self::Workflow(action) => action.run(),
         }
     }

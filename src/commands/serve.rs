@@ -9,7 +9,7 @@ use weir_console::Server;
 use super::Common;
 use crate::signals;
 
-const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
 #[derive(Args)]
 pub struct Serve {

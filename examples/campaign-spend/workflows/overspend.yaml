@@ -2,6 +2,7 @@
 id: 30001
 name: campaign-overspend
 type: ad_click
+aggregation: spend_5m
 params:
   budgets: {summer: 100, launch: 150}
   default_budget: 50

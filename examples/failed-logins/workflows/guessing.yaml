@@ -2,6 +2,7 @@
 id: 20001
 name: password-guessing
 type: login
+aggregation: ip_5m
 match: body.result == "fail"
 params:
   trusted: [10.0.0.0/8, "2001:db8::/32"]

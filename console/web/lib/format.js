@@ -1,0 +1,78 @@
+// Numbers and times as people read them. Times are in the browser's time zone.
+
+export const MINUTE = 60_000;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+export const NONE = "–";
+
+const DECIMAL = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+const DATE = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
+const FULL_DATE = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
+
+/** @param {number | null | undefined} value */
+export function number(value) {
+  if (value == null) return NONE;
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(2);
+  return (size < 1 ? SMALL : DECIMAL).format(value);
+}
+
+/** @param {number} value */
+export function compact(value) {
+  return Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 ? COMPACT.format(value) : number(value);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {number} time
+ * @param {0 | 1 | 2} detail Down to minutes, seconds or milliseconds.
+ */
+export function clock(time, detail = time % MINUTE ? 1 : 0) {
+  const text = `${new Date(time).toTimeString().slice(0, 8)}.${String(time % 1000).padStart(3, "0")}`;
+  return text.slice(0, [5, 8, 12][detail]);
+}
+
+/** @param {number} time */
+export function date(time) {
+  return (new Date(time).getFullYear() === new Date().getFullYear() ? DATE : FULL_DATE).format(time);
+}
+
+/** @param {number | null} time */
+export function moment(time) {
+  return time == null ? NONE : `${date(time)}, ${clock(time)}`;
+}
+
+/**
+ * @param {number} start
+ * @param {number} end
+ */
+export function period(start, end) {
+  return `${moment(start)} – ${date(start) === date(end) ? clock(end) : moment(end)}`;
+}
+
+/** @param {number} millis */
+export function duration(millis) {
+  const whole = (/** @type {number} */ unit, /** @type {number} */ within) => Math.floor((millis % within) / unit);
+  if (millis < MINUTE) return `${Math.max(0, Math.round(millis / 1000))}s`;
+  if (millis < HOUR) return `${whole(MINUTE, HOUR)}m`;
+  const text =
+    millis < DAY ? `${whole(HOUR, DAY)}h ${whole(MINUTE, HOUR)}m` : `${whole(DAY, Infinity)}d ${whole(HOUR, DAY)}h`;
+  return text.replace(/ 0.$/, "");
+}
+
+/**
+ * Any JSON value, with no digit lost.
+ * @param {unknown} value
+ */
+export function exact(value) {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -1,0 +1,69 @@
+// A traced flow as a tree: what each node answered, and what each rule read.
+
+import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { badge, muted } from "./parts.js";
+
+/** @import { FlowNode, Rule, Tone, Trace, Verdict } from "../lib/types.js" */
+
+/** @type {Record<string, string>} */
+const MEANINGS = {
+  all: "every branch must be true",
+  any: "one true branch is enough",
+  not: "the opposite of",
+  try: "falls back after an error",
+};
+
+/**
+ * @param {Verdict} verdict
+ * @returns {[string, Tone]}
+ */
+function outcome({ result, error, skipped }) {
+  if (skipped) return ["not needed", "plain"];
+  if (error !== undefined) return ["error", "bad"];
+  return result ? ["true", "good"] : ["false", "warn"];
+}
+
+/** @param {Rule} rule */
+function ruleBody({ expression, inputs, error }) {
+  const values = Object.entries(inputs).map(([name, value]) => {
+    const text = JSON.stringify(value);
+    const shown = typeof value === "number" && !Number.isInteger(value) ? String(Number(value.toPrecision(6))) : text;
+    return h("span", { class: "input", title: text }, muted(`${name} = `), shown);
+  });
+  return [h("code", {}, expression), h("div", { class: "row" }, values), error && h("p", { class: "error" }, error)];
+}
+
+/**
+ * @param {FlowNode} node
+ * @param {Trace["rules"]} rules
+ * @returns {HTMLElement}
+ */
+function branch(node, rules) {
+  const rule = node.name === undefined ? undefined : rules[node.name];
+  const [verdict, tone] = outcome(node);
+  const note = node.atLeast === undefined ? MEANINGS[node.node] : `at least ${number(node.atLeast)}`;
+  const head = h(
+    "div",
+    { class: "row" },
+    node.role && h("em", {}, node.role),
+    h("strong", {}, node.name ?? node.node),
+    muted(node.weight === undefined ? note : `weight ${number(node.weight)}`),
+    node.skipped && rule && muted(`would be ${outcome(rule)[0]}`),
+    badge(verdict, tone),
+  );
+  const outputs = Object.entries(node.outputs ?? {}).map(([name, source]) => h("code", {}, `${name} = ${source}`));
+  const classes = `node ${tone} ${node.children ? "joint" : "leaf"}`;
+  const children = node.children?.map((child) => branch(child, rules));
+  return h(
+    "li",
+    {},
+    h("div", { class: classes }, head, rule && ruleBody(rule), outputs),
+    children && h("ul", {}, children),
+  );
+}
+
+/** @param {Trace} trace */
+export function flowTree({ flow, rules }) {
+  return h("ul", { class: "flow" }, branch(flow, rules));
+}

@@ -1,0 +1,31 @@
+# The settings of `weir demo`: those of all the examples together.
+values:
+  ad_click: body.cost
+  heartbeat: body.battery
+  order: body.amount
+time:
+  refresh: 2s
+aggregations:
+  - name: 10m
+    size: 10m
+  - name: ip_5m
+    size: 5m
+    slide: 1m
+    types: [login]
+    where: has(location.ipAddress)
+    key: [location.ipAddress]
+    measures:
+      users: {distinct: principal}
+  - name: spend_5m
+    size: 5m
+    slide: 1m
+    types: [ad_click]
+    key: [principal, body.campaign]
+joins:
+  - name: settled
+    left: order
+    right: payment
+    key: body.order_id
+    between: [0s, 15m]
+    where: right.body.status == "SETTLED"
+    unmatched: true

@@ -1,0 +1,211 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { after, afterEach, before, test } from "node:test";
+import { TOKEN, signIn, startBrowser, startDemo } from "./support.js";
+
+const MARKUP = "<img src=x onerror=alert(1)>";
+const FORMULA = "=1+1";
+
+let demo, browser, page, faults;
+
+before(async () => ([demo, { browser, page, faults }] = await Promise.all([startDemo(), startBrowser()])));
+afterEach(() => assert.deepEqual(faults.splice(0), []));
+after(() => Promise.all([browser?.close(), demo?.stop()]));
+
+const open = (fragment) => page.goto(`${demo.address}#${fragment}`);
+const card = (name) => page.getByRole("region", { name });
+const link = (name) => page.getByRole("link", { name }).first();
+const button = (name, within = page) => within.getByRole("button", { name, exact: true });
+const sees = (text, within = page) => within.getByText(text).first().waitFor();
+const figure = async (name, within) =>
+  Number(await within.locator(".stat", { hasText: name }).locator("strong").innerText());
+
+async function confirm(action, answer = action) {
+  await button(action).click();
+  await button(answer, page.getByRole("dialog")).click();
+}
+
+async function eventually(look) {
+  for (let attempt = 0; attempt < 200; attempt++) {
+    const found = await look();
+    if (found) return found;
+    await new Promise((wake) => setTimeout(wake, 100));
+  }
+  assert.fail(`never true: ${look}`);
+}
+
+test("the console asks for a token, and again after a wrong one", async () => {
+  await open("/");
+  await signIn(page, "wrong");
+  await sees("That token was refused");
+  await signIn(page, TOKEN);
+  await sees("boiler-overheat", card("Recent alerts"));
+  await sees("duplicate", card("Where every record went"));
+});
+
+test("a rule author finds an alert, reads its events, edits, backtracks, publishes and rolls back", async () => {
+  await page.getByRole("navigation", { name: "Pages" }).getByText("Alerts").click();
+  await page.getByLabel("Workflow", { exact: true }).selectOption({ label: "boiler-overheat" });
+  await page
+    .getByRole("row", { name: /password-guessing/ })
+    .first()
+    .waitFor({ state: "detached" });
+  await page
+    .getByRole("row", { name: /boiler-01/ })
+    .first()
+    .getByRole("link")
+    .click();
+  const hot = card("Why it fired").locator(".node", { hasText: "matches >= 3" });
+  assert.match(await hot.textContent(), /^hot.*true.*matches = \d+$/);
+
+  await link("Open in Explore").click();
+  await card("Keys").waitFor();
+  assert.equal(await card("Events").locator("tbody tr").count(), await figure("count", card("Events")));
+  await sees("(℃)", card("Events"));
+  const fired = page.url();
+  await page.locator(".selectable").press("ArrowLeft");
+  await page.keyboard.press("Enter");
+  await page.waitForURL((url) => url.href !== fired);
+  await page.goBack();
+  await page.goBack();
+
+  await link("Edit the workflow").click();
+  const editor = page.getByLabel("Workflow YAML");
+  const source = await editor.inputValue();
+  await editor.fill(source.replace("matches >= 3", "matchez >= 3"));
+  assert.match(await page.locator(".code-line.wrong").innerText(), /hot: matchez/);
+  assert.ok(await button("Publish").isDisabled());
+
+  // The lower limit catches two warm boilers, and the new condition lets the hottest go.
+  await editor.fill(source.replace("limit: 80", "limit: 76").replace(">= 3", '>= 3 && key != "boiler-01"'));
+  await button("Backtrack this draft").click();
+  await page.waitForURL(/job=/);
+  // The draft and its backtrack survive this.
+  await page.reload();
+  const backtrack = card("Backtrack");
+  await backtrack
+    .getByRole("row", { name: /added.*boiler-05/ })
+    .first()
+    .waitFor();
+  await backtrack
+    .getByRole("row", { name: /removed.*boiler-01/ })
+    .first()
+    .waitFor();
+  await backtrack.locator(".mark").first().waitFor();
+  assert.equal(await backtrack.locator(".mark.good").count(), await figure("Added", backtrack));
+  assert.equal(await backtrack.locator(".mark.bad").count(), await figure("Removed", backtrack));
+
+  await confirm("Publish");
+  await sees("version 2 active");
+  assert.match(await page.locator(".code-line.added").first().innerText(), /limit: 76/);
+  assert.equal((await demo.api("/workflows/10001")).active, 2);
+
+  await confirm("Roll back");
+  await sees("version 1 active");
+  assert.equal((await demo.api("/workflows/10001")).active, 1);
+
+  await link("Edit").click();
+  await editor.fill(source.replace("limit: 80", "limit: 85"));
+  await confirm("Publish as shadow", "Publish");
+  await sees("version 3 in shadow");
+});
+
+test("a backtrack shows its progress, and can be cancelled", async () => {
+  // The demo's history takes too little time to catch, so the job is made to look slow until it is cancelled.
+  let cancelled = false;
+  await page.route(/backtracks\/\d+/, (route) => {
+    cancelled ||= route.request().url().endsWith("/cancel");
+    return route.fulfill({ json: { id: 1, state: cancelled ? "cancelled" : "running", progress: 0.25 } });
+  });
+  await open("/workflows/20001/edit");
+  await button("Backtrack this draft").click();
+  await page.waitForFunction(() => document.querySelector("progress")?.value === 0.25);
+  await button("Cancel").click();
+  await sees("The backtrack was cancelled");
+  await page.unrouteAll();
+});
+
+test("a reject is corrected and replayed", async () => {
+  await open("/rejects?reason=bad_time");
+  await page.getByRole("table").getByRole("link").first().click();
+  await button("Replay").click();
+  await sees("Rejected again");
+  const payload = page.getByRole("textbox", { name: "Payload" });
+  await payload.fill((await payload.inputValue()).replace('"yesterday"', String(Date.now())));
+  await button("Replay").click();
+  await sees("Replayed: 1 stored");
+  await sees("replayed", page.getByRole("table"));
+});
+
+test("markup stays text on every page, and a formula stays text in CSV", async () => {
+  const source = `# ${MARKUP}
+id: 90001
+name: hostile
+type: "${MARKUP}"
+evaluate: on_update
+rules: {any: 'key != "${MARKUP}!"'}
+alert: {message: "{key}", severity: warning}
+`;
+  await demo.api("/workflows", { source });
+  const event = (text) => ({ type: MARKUP, body: text, source: { time: Date.now(), principals: [text] } });
+  const alerts = await eventually(async () => {
+    await demo.api("/events", [event(MARKUP), event(FORMULA)]);
+    const { items } = await demo.api("/alerts?workflow=90001");
+    return items.length === 2 && items;
+  });
+  await demo.api("/events", { type: "t", source: { time: MARKUP } });
+  const [reject] = (await demo.api("/rejects?order=newest&principal=onerror")).items;
+  const alert = alerts.find((alert) => alert.principals === MARKUP);
+  const explore = (key) => `/explore?${new URLSearchParams({ type: MARKUP, key, window: alert.windowStart })}`;
+  await eventually(async () => (await demo.api(`/windows?${new URLSearchParams({ type: MARKUP })}`)).items.length);
+
+  for (const [fragment, region] of [
+    ["/alerts?workflow=90001", page.getByRole("table")],
+    [`/alerts/${alert.alertId}`, card("Why it fired")],
+    [explore(MARKUP), card("Events").locator("summary")],
+    ["/workflows/90001", card("Version 1")],
+    ["/workflows/90001/edit", card("Draft")],
+    [`/rejects?${new URLSearchParams({ row: reject.ROW, at: reject.receivedAt })}`, card("Payload")],
+  ]) {
+    await open(fragment);
+    await sees(MARKUP, region);
+    assert.equal(await page.locator("main img").count(), 0, fragment);
+  }
+  await open("/");
+  await card("Recent alerts").locator("title", { hasText: MARKUP }).first().waitFor({ state: "attached" });
+  assert.equal(await page.locator("main img, main image").count(), 0);
+
+  await open(explore(FORMULA));
+  for (const region of [card(FORMULA), card("Events")]) {
+    const [download] = await Promise.all([page.waitForEvent("download"), button("CSV", region).click()]);
+    const fields = (await readFile(await download.path(), "utf8")).split(/[,\r\n]/);
+    assert.ok(fields.includes(`'${FORMULA}`));
+    assert.ok(!fields.some((field) => /^"?=/.test(field)));
+  }
+});
+
+test("no page is wider than a phone", async () => {
+  await page.setViewportSize({ width: 375, height: 700 });
+  const [alert] = (await demo.api("/alerts?workflow=10001&limit=1")).items;
+  for (const [fragment, title] of [
+    ["/", "Overview"],
+    ["/explore", "Explore"],
+    ["/alerts", "Alerts"],
+    [`/alerts/${alert.alertId}`, alert.message],
+    ["/workflows", "Workflows"],
+    ["/workflows/10001", "boiler-overheat"],
+    ["/workflows/new", "New workflow"],
+    ["/rejects", "Rejects"],
+  ]) {
+    await open(fragment);
+    await page.getByRole("heading", { level: 1, name: title }).waitFor();
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth), 0, fragment);
+  }
+});
+
+test("Ctrl-C stops the demo cleanly, and the console says that it is gone", async () => {
+  assert.equal(await demo.stop(), 0);
+  assert.ok(!existsSync(demo.data));
+  await sees("No answer");
+});
