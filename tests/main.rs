@@ -1,6 +1,7 @@
 //! Every integration test, in one binary. Those that need servers fail without them: `tests/run` starts the stack.
 
 mod examples;
+mod http_api;
 mod kafka_source;
 mod lookups;
 mod notifications;

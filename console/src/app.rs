@@ -18,6 +18,7 @@ use weir_schemas::config::Config;
 use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::{Access, Store};
 
+use crate::api::backtracks::Jobs;
 use crate::guard::Tokens;
 use crate::problem::{Problem, Reply};
 
@@ -68,7 +69,8 @@ pub struct App {
     pub tokens: Tokens,
     pub body_bytes: Semaphore,
     /// The rejects that are on their way through the run.
-    pub replaying: Mutex<HashSet<String>>,
+    pub replaying: Arc<Mutex<HashSet<String>>>,
+    pub jobs: Jobs,
     data: PathBuf,
     started: Instant,
     pools: [Arc<Semaphore>; 4],
@@ -89,7 +91,8 @@ impl App {
             config,
             run,
             body_bytes: Semaphore::new(BODY_BYTES),
-            replaying: Mutex::default(),
+            replaying: Arc::default(),
+            jobs: Jobs::default(),
             data: data.into(),
             started: Instant::now(),
             pools: THREADS.map(|threads| Arc::new(Semaphore::new(threads))),
@@ -173,7 +176,8 @@ impl App {
         let _ = self.poll_workflows();
     }
 
-    fn poll_workflows(&self) -> Result<Arc<Workflows>> {
+    /// Blocks.
+    pub fn poll_workflows(&self) -> Result<Arc<Workflows>> {
         let mut kept = self.registry.lock();
         let registry = match &mut *kept {
             Some(registry) => registry,

@@ -10,7 +10,7 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{self, MethodRouter};
 use weir_schemas::config::Scope::{self, Admin, Decide, Ingest, Read};
 
-use crate::api::{decide, intake, lookups, metrics, probes, series, workflows};
+use crate::api::{backtracks, decide, intake, lookups, metrics, probes, series, status, workflows};
 use crate::app::App;
 use crate::assets;
 use crate::guard::{self, Terms};
@@ -50,6 +50,9 @@ fn table() -> Vec<Route> {
         get("/api/v1/windows", Bearer(Read), lookups::windows),
         get("/api/v1/alerts", Bearer(Read), lookups::alerts),
         get("/api/v1/rejects", Bearer(Read), lookups::rejects),
+        get("/api/v1/alerts/{id}", Bearer(Read), status::explain),
+        post("/api/v1/rejects/{row}/replay", Bearer(Admin), intake::replay),
+        get("/api/v1/status", Bearer(Read), status::status),
         get("/api/v1/series", Bearer(Read), series::list),
         get("/api/v1/workflows", Bearer(Read), workflows::list),
         post("/api/v1/workflows", Bearer(Admin), workflows::publish),
@@ -60,6 +63,10 @@ fn table() -> Vec<Route> {
         post("/api/v1/workflows/{id}/activate", Bearer(Admin), workflows::activate),
         post("/api/v1/workflows/{id}/disable", Bearer(Admin), workflows::disable),
         post("/api/v1/workflows/{id}/decide", Bearer(Decide), decide::decide),
+        get("/api/v1/backtracks", Bearer(Read), backtracks::list),
+        post("/api/v1/backtracks", Bearer(Admin), backtracks::start),
+        get("/api/v1/backtracks/{id}", Bearer(Read), backtracks::one),
+        post("/api/v1/backtracks/{id}/cancel", Bearer(Admin), backtracks::cancel),
         post("/execute/internal/workflow", OwnCheck(Decide), decide::execute),
         get("/healthz", Nothing, probes::health),
         get("/readyz", Nothing, probes::readiness),

@@ -21,7 +21,8 @@ use weir_store::Store;
 
 use crate::journal::Pointer;
 use crate::live::Handle;
-use crate::task::{Analysis, MAIN};
+use crate::shards::Division;
+use crate::task::Analysis;
 
 /// A key's open rows are looked for in this many windows at a time, and no further than that many.
 const WINDOWS_PER_READ: Index = 64;
@@ -60,6 +61,8 @@ pub struct Question {
     place: usize,
     grid: Grid,
     series: String,
+    /// The task that has the series.
+    task: String,
     /// The version that would count the matches of a new row.
     counter: Option<VersionId>,
     args: Json,
@@ -108,22 +111,23 @@ impl Question {
         rowkey::push_part(&mut series, event_type);
         let counter = all.active().find(|each| each.has_match() && each.subject() == workflow.subject());
         let counter = counter.map(|counter| counter.id());
-        Ok(Self { workflow: workflow.clone(), place: *place, grid: config.grid(aggregation), series, counter, args })
+        let (grid, task) = (config.grid(aggregation), Division::of(config).task_of(&series));
+        Ok(Self { workflow: workflow.clone(), place: *place, grid, series, task, counter, args })
     }
 
     /// The answer, if this process has all that it needs in memory and can look at once.
     pub fn answer_at_once(&self, run: &Handle) -> Option<Answer> {
-        let found = run.inspect(MAIN, GLANCE, |analysis| self.look(analysis))??;
+        let found = run.inspect(&self.task, GLANCE, |analysis| self.look(analysis))??;
         found.missing.is_empty().then(|| self.judge(&found, now(), Source::Memory))
     }
 
     /// May wait for the task and for the store. The owner of a key never answers from rows, which trail its memory.
     pub fn answer(&self, config: &Config, run: Option<&Handle>, store: &dyn Store) -> Result<Answer> {
         let table = &Tables::of(config).windows[self.place];
-        let (mut found, as_of, source) = match run.filter(|run| run.owns(MAIN)) {
+        let (mut found, as_of, source) = match run.filter(|run| run.owns(&self.task)) {
             Some(run) => {
                 let busy = || Error::unavailable("the pipeline is waiting for the store").hint("try again");
-                let found = run.inspect(MAIN, PATIENCE, |analysis| self.look(analysis)).flatten();
+                let found = run.inspect(&self.task, PATIENCE, |analysis| self.look(analysis)).flatten();
                 (found.ok_or_else(busy)?, now(), Source::Memory)
             }
             None => {
@@ -166,7 +170,9 @@ impl Question {
     }
 
     fn stored_open(&self, config: &Config, table: &Arc<Table>, store: &dyn Store) -> Result<(Window, Millis)> {
-        let (settings, pointer) = (&config.aggregations[self.place], Pointer::read(store, MAIN)?);
+        // A process with no pipeline need not be told how the store is divided.
+        let task = Division::read(store)?.unwrap_or_default().task_of(&self.series);
+        let (settings, pointer) = (&config.aggregations[self.place], Pointer::read(store, &task)?);
         let frontier = pointer.progress.aggregations.get(&settings.name);
         if let Some((oldest, newest)) = frontier.and_then(|frontier| frontier.oldest_open.zip(frontier.newest)) {
             let end = (newest + 1).min(oldest + MOST_WINDOWS);

@@ -1,6 +1,7 @@
 //! `weir status`: where the pipeline stands, from its checkpoints, and what it is waiting for.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
 use weir_aggregator::Presence;
@@ -25,6 +26,8 @@ pub struct Status {
     /// Of all runs together.
     pub counts: Counts,
     pub watermark: Option<Millis>,
+    /// Holds the time of every stored event.
+    pub events: Option<Range<Millis>>,
     /// The furthest behind first.
     pub partitions: Vec<PartitionStatus>,
     pub aggregations: Vec<AggregationStatus>,
@@ -93,6 +96,7 @@ impl Status {
             running: tasks.iter().any(|task| task.holder.is_some()),
             counts: snapshot.counts(),
             watermark: snapshot.watermark(),
+            events: snapshot.events(),
             partitions: partitions(&snapshot),
             aggregations: Vec::new(),
             firing: snapshot.pointers(Stage::Aggregate).map(|pointer| pointer.progress.firing).sum(),

@@ -2,5 +2,6 @@
 
 pub mod proxy;
 pub mod receiver;
+pub mod served;
 pub mod stack;
 pub mod tables;

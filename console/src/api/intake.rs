@@ -1,12 +1,16 @@
 //! Records on their way into the live run. A 2xx answer is given only once they are durable.
 
+use std::collections::HashSet;
 use std::io::Cursor;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use weir_ingest::files::Reader;
@@ -14,12 +18,15 @@ use weir_ingest::parse::Parser;
 use weir_ingest::record::{Item, Position, Record};
 use weir_runtime::counts::Counts;
 use weir_runtime::live::{Handle, Refusal, Submission};
+use weir_runtime::replay::{is_replayed, reread};
+use weir_schemas::table::Tables;
 use weir_schemas::zone::now;
 use weir_schemas::{Error, ErrorKind};
 
+use super::workflows::unprocessable;
 use crate::app::{App, Pool, Shared};
 use crate::guard::busy;
-use crate::problem::{Problem, Reply};
+use crate::problem::{Problem, Reply, parse};
 
 /// A body is one commit. These bound one that is compressed, or is made of tiny records.
 const MOST_RECORDS: usize = 100_000;
@@ -69,6 +76,49 @@ fn rejects_in(items: &[Item]) -> Vec<Value> {
         .collect()
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Correction {
+    payload: Option<String>,
+}
+
+/// The sole right to replay one reject. It is taken before the row is read, and given up only once the row has its
+/// `replayedAt`, so no two requests can both find it unreplayed.
+struct Claim {
+    row: String,
+    all: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.all.lock().remove(&self.row);
+    }
+}
+
+pub async fn replay(State(app): Shared, Path(row): Path<String>, body: Bytes) -> Reply {
+    let receipt = app.work(Pool::Calls, move |app| {
+        let Correction { payload } = parse(&body)?;
+        taker(app)?;
+        let taken = |when| Problem::new(StatusCode::CONFLICT, format!("the reject {row} {when} replayed"));
+        if !app.replaying.lock().insert(row.clone()) {
+            return Err(taken("is being"));
+        }
+        let claim = Claim { row: row.clone(), all: app.replaying.clone() };
+        let reject = app.store()?.get(&Tables::of(&app.config).rejects, std::slice::from_ref(&row))?.pop().flatten();
+        let reject = reject.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no reject {row}")))?;
+        if is_replayed(&reject) {
+            return Err(taken("has been"));
+        }
+        let items = reread(app.parser()?, &reject, payload.as_ref().map(String::as_bytes)).map_err(|again| {
+            unprocessable(
+                Error::usage(format!("it is still rejected, as {}", again.reason.name())).detail(again.detail),
+            )
+        })?;
+        submit(app, Submission::Replay { reject: Box::new(reject), items }, Some(claim))
+    });
+    answer(receipt.await?, Vec::new()).await
+}
+
 /// The run, if it takes records.
 fn taker(app: &App) -> Reply<&Handle> {
     let (message, hint) = match &app.run {
@@ -85,7 +135,7 @@ fn taker(app: &App) -> Reply<&Handle> {
 }
 
 /// `claim` lasts until the run is done with the submission, even if the client leaves.
-fn submit(app: &App, submission: Submission, claim: Option<()>) -> Reply<oneshot::Receiver<Counts>> {
+fn submit(app: &App, submission: Submission, claim: Option<Claim>) -> Reply<oneshot::Receiver<Counts>> {
     let (done, receipt) = oneshot::channel();
     let tell = move |counts| {
         drop(claim);

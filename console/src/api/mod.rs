@@ -1,9 +1,11 @@
 //! The routes' handlers, a file for each area.
 
+pub mod backtracks;
 pub mod decide;
 pub mod intake;
 pub mod lookups;
 pub mod metrics;
 pub mod probes;
 pub mod series;
+pub mod status;
 pub mod workflows;

@@ -7,9 +7,8 @@ use axum::Json;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 use serde_json::json;
-use weir_runtime::journal::Pointer;
 use weir_runtime::lookup::{Filter, Lookup, Subject};
-use weir_runtime::task::MAIN;
+use weir_runtime::snapshot::Snapshot;
 use weir_schemas::grid::Index;
 use weir_schemas::table::dws;
 
@@ -50,8 +49,8 @@ fn recent(app: &App, asked: &Asked) -> Reply {
     let named = app.config.aggregations.iter().find(|each| asked.aggregation.as_ref() == Some(&each.name));
     let aggregation = named.unwrap_or(&app.config.aggregations[0]);
     let grid = app.config.grid(aggregation);
-    let progress = Pointer::read(&*store, MAIN)?.progress;
-    let newest = progress.aggregations.get(&aggregation.name).and_then(|frontier| frontier.newest);
+    let tasks = Snapshot::read(&*store)?.tasks;
+    let newest = tasks.iter().filter_map(|(_, it)| it.progress.aggregations.get(&aggregation.name)?.newest).max();
 
     let (mut items, mut types, mut seen) = (Vec::new(), BTreeSet::new(), HashSet::new());
     let (mut rows_read, mut truncated) = (0, false);

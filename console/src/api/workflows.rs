@@ -18,7 +18,7 @@ use crate::app::{Pool, Shared};
 use crate::problem::{Problem, Reply, parse};
 
 /// Stands for the file's name in errors.
-const DRAFT: &str = "draft";
+pub const DRAFT: &str = "draft";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
