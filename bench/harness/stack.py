@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import tools
-from .process import ROOT, Failure, Row, call, cpu_seconds
+from .process import ROOT, Failure, Row, call, cpu_seconds, words
 
 SCRIPT = ROOT / "deploy" / "stack"
 # Making or dropping a table is seconds of waiting, so several sessions do it at once.
@@ -37,8 +37,9 @@ class Stack:
 
         self._idle: queue.SimpleQueue[subprocess.Popen[str]] = queue.SimpleQueue()
         for _ in range(SESSIONS):
-            pipe = subprocess.PIPE
-            session = subprocess.Popen([SCRIPT, "sql", "--lines"], stdin=pipe, stdout=pipe, text=True)
+            # Out of reach of Ctrl-C, after which it still has to drop the tables. It ends with its input.
+            command, pipe = words(SCRIPT, "sql", "--lines"), subprocess.PIPE
+            session = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True)
             self._idle.put(cleanup.enter_context(session))
         self._side_by_side([["SELECT 1"]] * SESSIONS)
 
