@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use weir_executor::alert::Alert;
-use weir_schemas::codec;
 use weir_schemas::packed::Datum;
 use weir_schemas::rows::Row;
 use weir_schemas::table::{Table, alert};
+use weir_schemas::{Millis, codec};
+
+use weir_store::Store;
 
 use super::oracle::{self, Cell, Expected};
 use super::scenario::Scenario;
 use super::store::Server;
+use crate::backtrack::{self, Control, Difference, Request, Summary};
 use crate::counts::Counts;
 use crate::journal::Pointer;
 
@@ -108,6 +111,29 @@ pub fn against_straight_run(scenario: &Scenario, server: &Server, straight: &Ser
             }
         }
     }
+}
+
+/// No difference is found but those of events that were set aside.
+fn assert_traceable(scenario: &Scenario, store: &dyn Store, verify: bool) -> Summary {
+    let request = Request { period: Millis::MIN..Millis::MAX, workflow: None, verify };
+    let listener = &mut |difference| {
+        let is_set_aside = !scenario.settings.repairs && matches!(&difference, Difference::Row(row) if row.late);
+        assert!(is_set_aside, "{} finds {difference:?}", if verify { "verify" } else { "a backtrack" });
+        Ok(())
+    };
+    let workflows = &scenario.releases.last().unwrap().workflows;
+    backtrack::compare(&scenario.config, store, workflows, &request, &Control::default(), listener).unwrap()
+}
+
+pub fn verify(scenario: &Scenario, store: &dyn Store) {
+    assert_traceable(scenario, store, true);
+}
+
+/// Every event is looked at again, and if they came in order, that gives the live alerts.
+pub fn backtrack(scenario: &Scenario, store: &dyn Store, counts: &Counts) {
+    let summary = assert_traceable(scenario, store, !scenario.in_order);
+    assert_eq!(summary.events, counts.stored, "the events of a backtrack");
+    assert_eq!(summary.alerts, if scenario.in_order { counts.alerts } else { 0 }, "the alerts of a backtrack");
 }
 
 /// After a clean end, the only blobs are the layers of the state.

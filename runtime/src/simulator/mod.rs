@@ -51,6 +51,7 @@ fn simulate(seed: u64, omission: Option<Omission>) {
     check::against_oracle(scenario, &server, &counts, &oracle::expect(scenario, &history));
     check::notifications(scenario, &server);
     check::against_straight_run(scenario, &server, &world::run_straight(scenario, &history));
+    check::backtrack(scenario, &server.connect_soundly(), &counts);
     world.tidy();
     check::no_blob_leaks(&server, &world.pointer());
 }

@@ -60,6 +60,8 @@ pub struct Connection {
     server: Arc<Server>,
     /// What happens while this process is paused. With none, the connection has no faults.
     meanwhile: Option<Box<dyn Fn() + Send + Sync>>,
+    /// Whether it has no fault but pauses, which are then frequent.
+    only_pauses: bool,
     crashed: AtomicBool,
 }
 
@@ -165,8 +167,13 @@ impl Server {
         Connection { meanwhile: Some(Box::new(meanwhile)), ..self.connect_soundly() }
     }
 
+    /// For a reader beside a live run.
+    pub fn connect_slowly(self: &Arc<Self>, meanwhile: impl Fn() + Send + Sync + 'static) -> Connection {
+        Connection { only_pauses: true, ..self.connect(meanwhile) }
+    }
+
     pub fn connect_soundly(self: &Arc<Self>) -> Connection {
-        Connection { server: self.clone(), meanwhile: None, crashed: AtomicBool::new(false) }
+        Connection { server: self.clone(), meanwhile: None, only_pauses: false, crashed: AtomicBool::new(false) }
     }
 
     /// Lands all that is still on its way.
@@ -201,7 +208,7 @@ impl Connection {
         }
         let mut state = self.server.state.lock();
         let Some(meanwhile) = &self.meanwhile else { return Ok(state.apply_all(mutations)) };
-        match state.next_fault() {
+        match if self.only_pauses { one_in(&mut state.rng, 8).then_some(Fault::Pause) } else { state.next_fault() } {
             None => Ok(state.apply_all(mutations)),
             Some(Fault::Pause) => {
                 let mut before = mutations;

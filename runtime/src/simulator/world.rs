@@ -16,7 +16,7 @@ use super::input::START;
 use super::owner::{self, Owner};
 use super::scenario::{Act, Scenario};
 use super::store::{Connection, Server};
-use super::{Omission, one_in};
+use super::{Omission, check, one_in};
 use crate::journal::{Pointer, WallClock};
 use crate::progress::{Offset, Progress};
 use crate::task::{MAIN, Pause};
@@ -32,6 +32,7 @@ struct State {
     histories: Vec<Vec<Act>>,
     moves: u32,
     has_ended: bool,
+    verifications_left: u32,
 }
 
 pub struct World {
@@ -44,7 +45,14 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: Arc<Scenario>, server: Arc<Server>, rng: Rng, omission: Option<Omission>) -> Arc<Self> {
-        let state = Mutex::new(State { rng, owners: Vec::new(), histories: Vec::new(), moves: 0, has_ended: false });
+        let state = Mutex::new(State {
+            rng,
+            owners: Vec::new(),
+            histories: Vec::new(),
+            moves: 0,
+            has_ended: false,
+            verifications_left: 3,
+        });
         Arc::new(Self { scenario, omission, server, time: Arc::new(AtomicI64::new(START + DAY)), state })
     }
 
@@ -109,7 +117,19 @@ impl World {
         if is_overtaken {
             self.take_over();
         }
+        self.sometimes_verify();
         true
+    }
+
+    /// At any moment, and with the run going on inside its calls.
+    fn sometimes_verify(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if state.verifications_left > 0 && one_in(&mut state.rng, 150) {
+            state.verifications_left -= 1;
+            drop(state);
+            let world = self.clone();
+            check::verify(&self.scenario, &self.server.connect_slowly(move || world.go_on()));
+        }
     }
 
     /// A new process claims the task, whether or not its owner is alive.
