@@ -134,15 +134,17 @@ fn bad_requests_get_one_shape_and_large_ones_get_it_at_once() {
 fn back_pressure_gives_429_and_passes() {
     let (weir, _folder) = run("");
     let large = " ".repeat(1 << 20);
-    let unfinished: Vec<_> = (0..9)
-        .map(|_| {
-            let mut stream = TcpStream::connect(&weir.address).unwrap();
-            let head = "POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8000000\r\n\r\n";
-            stream.write_all((head.to_owned() + &" ".repeat(7_450_000)).as_bytes()).unwrap();
-            stream
-        })
-        .collect();
-    let refused = eventually(|| Some(weir.post("events", &large)).filter(|answer| answer.status == 429));
+    let begin = |bytes| {
+        let mut stream = TcpStream::connect(&weir.address).unwrap();
+        let head = "POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8000000\r\n\r\n";
+        stream.write_all((head.to_owned() + &" ".repeat(bytes)).as_bytes()).unwrap();
+        stream
+    };
+    let mut unfinished: Vec<_> = [7_900_000; 8].map(begin).into();
+    let refused = eventually(|| {
+        unfinished.push(begin(500_000));
+        Some(weir.post("events", &large)).filter(|answer| answer.status == 429)
+    });
     assert!(refused.head.contains("retry-after: 1"));
     drop(unfinished);
     eventually(|| (weir.post("events", &large).status == 200).then_some(()));
@@ -187,7 +189,7 @@ fn a_body_is_one_event_an_array_or_lines_and_all_of_it_is_counted() {
 #[test]
 fn decide_reads_the_same_from_memory_after_a_restart_and_from_the_store() {
     let (weir, folder) =
-        run("aggregations: [{name: by2, size: 10m, key: [principal, type], measures: {top: {max: value}}}]");
+        run("aggregations: [{name: by2, size: 10m, key: [principal, eventType], measures: {top: {max: value}}}]");
     let flow = "flow: {all: [rising, {output: {gap: 'top - history[0].top'}}]}";
     publish(&weir, &format!("id: 1\nname: n\ntype: t\nmatch: value > 2\nrules: {{rising: size(history) > 0}}\n{flow}"));
     weir.post("events", json!([event("a:b", 0, 1), event("a:b", 1, 5), event("c", 1, 1)])).json(200);
