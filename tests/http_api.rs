@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::support::proxy::Proxy;
 use crate::support::served::{Served, eventually};
-use crate::support::stack::{brokers, thrift, unique_name};
+use crate::support::stack::{brokers, thrift};
 use crate::support::tables::on_hbase;
 
 /// 2025-03-01T00:00Z.
@@ -337,13 +337,9 @@ fn a_run_on_files_ends_with_them() {
 
 #[test]
 fn a_standby_is_ready_and_takes_events_only_once_it_has_taken_over() {
-    let name = unique_name();
+    let name = crate::kafka_source::topic(1).group;
     let folder =
         site(&format!("source: {}", json!({"kafka": {"brokers": brokers(), "topics": [name], "group": name}})));
-    let mut generate = Command::new(env!("CARGO_BIN_EXE_weir"));
-    assert!(
-        generate.args(["generate", "--events", "1", "--kafka"]).current_dir(&folder).output().unwrap().status.success()
-    );
     let owner = Served::start(folder.path(), &["run"]);
     owner.post("events", event("a", 0, 1)).json(200);
     let standby = Served::start(folder.path(), &["run"]);

@@ -55,7 +55,7 @@ fn settings(name: &str) -> Kafka {
 }
 
 /// The settings for a new topic and a new group.
-fn topic(partitions: i32) -> Kafka {
+pub fn topic(partitions: i32) -> Kafka {
     let name = stack::unique_name();
     let new = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
     block_on(admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from . import trials
+from . import api, trials
 from .lab import Data, Figures, Lab
 from .process import Row
 
@@ -129,6 +129,13 @@ def reading() -> list[Case]:
     ]
 
 
+def deciding() -> Case:
+    decide = Trial("weir, decide", partial(api.load, path="/api/v1/workflows/1/decide"))
+    health = Trial("weir, /healthz", partial(api.load, path="/healthz"))
+    targets = [Target(decide, "rate", "at least", 0.5, health), Target(decide, "p99_ms", "at most", 5)]
+    return Case("decide", "Decisions at 32 connections, beside /healthz; an event is a request", "decide", 3, targets)
+
+
 def cases(events: int) -> dict[str, Case]:
-    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading()]
+    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading(), deciding()]
     return {case.name: case for case in [*every, months(events, "embedded"), months(events, "HBase")]}

@@ -114,7 +114,8 @@ impl<'a> Facts<'a> {
             About::Window(window, windows) => {
                 let history = self.earlier(window, windows).take(MOST_TRACED_HISTORY);
                 let history: Json = history.map(|earlier| self.window_json(&earlier)).collect();
-                json!({"window": self.window_json(window), "history": history})
+                // Not `json!`, which would copy both, on the path of every decision.
+                Json::from_iter([("window", self.window_json(window)), ("history", history)])
             }
             About::Row(row) => {
                 json!({"key": row.key, "left": event_json(&row.left), "right": row.right.as_ref().map(event_json)})

@@ -207,7 +207,8 @@ impl Flow {
     pub fn trace_rules(&self, input: Input<'_, '_>) -> Json {
         let traced = self.rules.iter().map(|(name, expr)| {
             let inputs = expr.inputs(input).into_iter().map(|(name, value)| (name, abridged(&value)));
-            let mut rule = json!({"expression": expr.to_string(), "inputs": inputs.collect::<Json>()});
+            let mut rule =
+                Json::from_iter([("expression", Json::from(expr.to_string())), ("inputs", inputs.collect())]);
             note(&mut rule, &expr.holds(input));
             (name.as_str(), rule)
         });
@@ -220,7 +221,9 @@ impl Flow {
     }
 
     fn tree(&self, node: usize, run: &Run) -> Json {
-        let parent = |kind: &str, children: Vec<Json>| json!({"node": kind, "children": children});
+        let parent = |kind: &str, children: Vec<Json>| {
+            Json::from_iter([("node", Json::from(kind)), ("children", children.into())])
+        };
         let trees = |nodes: &[usize]| nodes.iter().map(|node| self.tree(*node, run)).collect();
         let marked = |node: usize, key: &str, mark: Json| {
             let mut tree = self.tree(node, run);
