@@ -63,6 +63,26 @@ impl Clock {
         self.set(partition, time, Presence::Active);
     }
 
+    /// Makes the partition hold the watermark back again, without moving it.
+    pub fn hold(&mut self, partition: usize) {
+        self.partitions[partition].presence = Presence::Active;
+    }
+
+    pub fn raise(&mut self, watermark: Millis) {
+        self.watermark = self.watermark.max(watermark);
+    }
+
+    /// Whether no partition holds the watermark back, and some may yet go on.
+    pub fn is_idle(&self) -> bool {
+        let any = |presence| self.partitions.iter().any(|partition| partition.presence == presence);
+        !any(Presence::Active) && any(Presence::Idle)
+    }
+
+    /// The highest event time of any partition.
+    pub fn highest(&self) -> Millis {
+        self.partitions.iter().map(|partition| partition.high).max().unwrap_or(Millis::MIN)
+    }
+
     /// Raises the partition's highest time to `high`, and sets its presence.
     pub fn set(&mut self, partition: usize, high: Millis, presence: Presence) {
         let partition = &mut self.partitions[partition];
@@ -78,13 +98,12 @@ impl Clock {
     /// `elapsed` of wall-clock time has passed. If all partitions are idle, the watermark moves on by as much, though
     /// by default not beyond `awaited`: the watermark that closes the last window with events and ends the last wait.
     pub fn drift(&mut self, elapsed: Millis, awaited: Millis) {
-        let any = |presence| self.partitions.iter().any(|partition| partition.presence == presence);
-        if any(Presence::Active) || !any(Presence::Idle) {
+        if !self.is_idle() {
             return;
         }
-        let highest = (0..self.partitions.len()).map(|partition| self.watermark_of(partition)).max();
-        if highest > Some(self.watermark) {
-            self.watermark = highest.unwrap_or(self.watermark);
+        let highest = self.highest().saturating_sub(self.out_of_order);
+        if highest > self.watermark {
+            self.watermark = highest;
         } else if self.watermark > Millis::MIN {
             let limit = if self.idle_advance == IdleAdvance::Always { Millis::MAX } else { awaited };
             self.watermark = self.watermark.max((self.watermark + elapsed).min(limit));

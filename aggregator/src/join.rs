@@ -221,6 +221,10 @@ impl Join {
     }
 }
 
+pub fn key_of(change: Change<'_>) -> Result<String> {
+    change.decode_key().map(|(_, slot): (&str, Slot)| slot.key.to_string())
+}
+
 fn pop_before(set: &mut BTreeSet<(Millis, Slot)>, watermark: Millis) -> Option<(Millis, Slot)> {
     if set.first()?.0 < watermark { set.pop_first() } else { None }
 }

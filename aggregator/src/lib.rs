@@ -16,9 +16,19 @@ mod quantiles;
 mod series;
 mod tally;
 
+use weir_schemas::changes::{Change, Space};
+
 pub use aggregation::{Added, Aggregation, Moment, Timeliness, View};
 pub use clock::{Clock, Presence};
 pub use join::{Join, Side};
+
+/// The series or join key that an entry of the checkpoint belongs to; `None` if it is not about one key.
+pub fn key_of(change: Change<'_>) -> weir_schemas::Result<Option<String>> {
+    if change.is_in(Space::Pane) {
+        return open::series_of(change).map(Some);
+    }
+    change.is_in(Space::Join).then(|| join::key_of(change)).transpose()
+}
 
 /// Evaluations of an expression that had no answer, and so counted as false.
 #[derive(Clone, Debug, Default)]

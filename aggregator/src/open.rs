@@ -221,6 +221,10 @@ impl Open {
     }
 }
 
+pub fn series_of(change: Change<'_>) -> Result<String> {
+    change.decode_key().map(|(_, series, _): (&str, String, Reach)| series)
+}
+
 fn schedule(due: &mut BTreeMap<Index, Vec<Arc<str>>>, series: &mut Series, index: Index) {
     if index < series.due {
         series.due = index;

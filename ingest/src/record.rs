@@ -25,11 +25,17 @@ pub struct Position {
     pub digest: u128,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Item {
     Event(Parsed),
     Reject(Box<Reject>),
     Empty,
+}
+
+impl Item {
+    pub fn parsed(&self) -> Option<&Parsed> {
+        if let Self::Event(parsed) = self { Some(parsed) } else { None }
+    }
 }
 
 /// An event that stage 1 has yet to see.

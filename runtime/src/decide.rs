@@ -171,8 +171,7 @@ impl Question {
 
     fn stored_open(&self, config: &Config, table: &Arc<Table>, store: &dyn Store) -> Result<(Window, Millis)> {
         // A process with no pipeline need not be told how the store is divided.
-        let task = Division::read(store)?.unwrap_or_default().task_of(&self.series);
-        let (settings, pointer) = (&config.aggregations[self.place], Pointer::read(store, &task)?);
+        let (settings, pointer) = (&config.aggregations[self.place], Pointer::read(store, &self.task)?);
         let frontier = pointer.progress.aggregations.get(&settings.name);
         if let Some((oldest, newest)) = frontier.and_then(|frontier| frontier.oldest_open.zip(frontier.newest)) {
             let end = (newest + 1).min(oldest + MOST_WINDOWS);

@@ -1,10 +1,12 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
 
 pub mod backtrack;
+pub mod cluster;
 pub mod counts;
 pub mod decide;
 pub mod demo;
 pub mod dry_run;
+pub mod exchange;
 pub mod explain;
 pub mod journal;
 pub mod live;

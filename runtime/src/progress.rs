@@ -33,6 +33,8 @@ pub struct Progress {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub senders: BTreeMap<String, Sender>,
     pub sent: u64,
+    /// In a cluster: the next offset of the task's internal topic.
+    pub input: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,7 +96,27 @@ pub(crate) fn known(time: Millis) -> Option<Millis> {
     (time > Millis::MIN).then_some(time)
 }
 
+/// Makes a period hold another too.
+pub(crate) fn widen(period: &mut Option<Range<Millis>>, more: Range<Millis>) {
+    let known = period.get_or_insert(more.clone());
+    *known = known.start.min(more.start)..known.end.max(more.end);
+}
+
 impl Progress {
+    /// Takes in the windows of another shard.
+    pub fn add_windows(&mut self, other: &Self) {
+        self.firing += other.firing;
+        for (name, theirs) in &other.aggregations {
+            let mine = self.aggregations.entry(name.clone()).or_insert(Frontier { open_keys: 0, ..theirs.clone() });
+            mine.first_open = mine.first_open.min(theirs.first_open);
+            mine.oldest_open = mine.oldest_open.into_iter().chain(theirs.oldest_open).min();
+            mine.newest = mine.newest.max(theirs.newest);
+            mine.open_keys += theirs.open_keys;
+            mine.open_written &= theirs.open_written;
+            mine.outdated |= theirs.outdated;
+        }
+    }
+
     /// Each Kafka partition, with the offset to read next.
     pub fn next_offsets(&self) -> impl Iterator<Item = (String, i32, u64)> {
         self.offsets.iter().flat_map(|(topic, partitions)| {

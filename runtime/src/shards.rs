@@ -1,5 +1,7 @@
 //! How a store's work is divided: one task, or two for each shard. The store records it, since its checkpoints follow it.
 
+use std::hash::{BuildHasher, RandomState};
+
 use serde::{Deserialize, Serialize};
 use weir_schemas::config::Config;
 use weir_schemas::table::Table;
@@ -48,26 +50,18 @@ impl Division {
         Self(config.cluster.map(|cluster| cluster.shards))
     }
 
-    /// `None` if no run has used the store.
-    pub fn read(store: &dyn Store) -> Result<Option<Self>> {
-        store.get(&Table::system(), &[KEY.into()])?.pop().flatten().map(|row| codec::decode(&row.state)).transpose()
-    }
-
-    /// Records this in place of `old`; false if the store has something else.
-    pub(crate) fn replace(self, old: Option<Self>, store: &dyn Store) -> Result<bool> {
-        store.swap(KEY, old.map(|old| codec::encode(&old)).as_deref(), &codec::encode(&self), &[], now())
-    }
-
     /// Records this in a new store, and refuses a store that is divided otherwise.
-    pub(crate) fn require(self, store: &dyn Store) -> Result<()> {
-        match Self::read(store)? {
-            None => self.replace(None, store).and_then(|_| self.require(store)),
-            Some(stored) if stored == self => Ok(()),
-            Some(stored @ Self(Some(shards))) if self.0.is_some() => {
+    pub(crate) fn require(self, store: &dyn Store) -> Result<Record> {
+        let Some(record) = Record::read(store)? else {
+            return Record::new(self).replace(None, store).and_then(|_| self.require(store));
+        };
+        match record.division {
+            stored if stored == self => Ok(record),
+            stored @ Self(Some(shards)) if self.0.is_some() => {
                 Err(Error::usage(format!("the store belongs to {stored}, not to {self}"))
                     .hint(format!("the number is fixed when a cluster is made: set cluster.shards to {shards}")))
             }
-            Some(stored) => Err(Error::usage(format!("the store was last run as {stored}, and this is {self}"))
+            stored => Err(Error::usage(format!("the store is that of {stored}, and this is {self}"))
                 .hint("stop every instance, then run `weir migrate` with this configuration")),
         }
     }
@@ -85,6 +79,30 @@ impl Division {
     /// The task that has the windows of a series.
     pub fn task_of(self, series: &str) -> String {
         self.0.map_or_else(|| MAIN.into(), |shards| Stage::Aggregate.task(shard_of(series, shards)))
+    }
+}
+
+/// What the store says of its division.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub division: Division,
+    /// New with each division. Batches carry it, so that what an earlier cluster left in a topic is passed over.
+    pub generation: u64,
+}
+
+impl Record {
+    pub(crate) fn new(division: Division) -> Self {
+        Self { division, generation: RandomState::new().hash_one(0) }
+    }
+
+    /// `None` if no run has used the store.
+    pub fn read(store: &dyn Store) -> Result<Option<Self>> {
+        store.get(&Table::system(), &[KEY.into()])?.pop().flatten().map(|row| codec::decode(&row.state)).transpose()
+    }
+
+    /// Records this in place of `old`; false if the store has something else.
+    pub(crate) fn replace(self, old: Option<Self>, store: &dyn Store) -> Result<bool> {
+        store.swap(KEY, old.map(|old| codec::encode(&old)).as_deref(), &codec::encode(&self), &[], now())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each row carries the timestamp of its commit, so these also say which rows agree with each other while a run goes on.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use weir_schemas::config::Config;
@@ -11,9 +12,10 @@ use weir_store::Store;
 
 use crate::counts::Counts;
 use crate::journal::Pointer;
-use crate::progress::Frontier;
-use crate::shards::{Division, Stage};
+use crate::progress::{Frontier, Progress};
+use crate::shards::{Division, Record, Stage};
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub division: Division,
     /// By task name: those of stage 1, then those of stage 2. One process has one, for both.
@@ -22,7 +24,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn read(store: &dyn Store) -> Result<Self> {
-        Self::read_as(store, Division::read(store)?.unwrap_or_default())
+        Self::read_as(store, Record::read(store)?.map(|record| record.division).unwrap_or_default())
     }
 
     pub fn read_as(store: &dyn Store, division: Division) -> Result<Self> {
@@ -49,6 +51,29 @@ impl Snapshot {
         let mut counts = Counts::default();
         self.tasks.iter().for_each(|(_, pointer)| counts.add(&pointer.progress.counts));
         counts
+    }
+
+    /// In a cluster: how far every stage-1 task has taken a source partition. `None` if one has yet to hear of it.
+    pub fn taken(&self, partition: &str) -> Option<u64> {
+        self.pointers(Stage::Ingest).map(|pointer| Some(pointer.progress.senders.get(partition)?.next)).min()?
+    }
+
+    /// In a cluster: the most batches that any stage-2 task has yet to take of what one stage-1 task had sent at `then`.
+    pub fn batches_behind(&self, then: &Self) -> u64 {
+        let behind = |taker: &Pointer, (name, sender): &(String, Pointer)| {
+            sender.progress.sent.saturating_sub(taker.progress.senders.get(name).map_or(0, |taken| taken.next))
+        };
+        let pairs = self
+            .pointers(Stage::Aggregate)
+            .flat_map(|taker| then.stage(Stage::Ingest).iter().map(move |sender| (taker, sender)));
+        pairs.map(|(taker, sender)| behind(taker, sender)).max().unwrap_or_default()
+    }
+
+    /// The windows of all tasks together.
+    pub fn windows(&self) -> BTreeMap<String, Frontier> {
+        let mut all = Progress::default();
+        self.pointers(Stage::Aggregate).for_each(|pointer| all.add_windows(&pointer.progress));
+        all.aggregations
     }
 
     /// The lowest of any task with windows.

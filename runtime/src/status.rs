@@ -121,15 +121,13 @@ impl Status {
     }
 
     fn aggregation(&self, config: &Config, aggregation: &Aggregation, snapshot: &Snapshot) -> AggregationStatus {
-        let frontiers =
-            || snapshot.pointers(Stage::Aggregate).filter_map(|it| it.progress.aggregations.get(&aggregation.name));
-        let grid = config.grid(aggregation);
-        let oldest = frontiers().filter_map(|frontier| frontier.oldest_open).min();
+        let (frontier, grid) =
+            (snapshot.windows().remove(&aggregation.name).unwrap_or_default(), config.grid(aggregation));
         AggregationStatus {
             name: aggregation.name.clone(),
-            open_keys: frontiers().map(|frontier| frontier.open_keys).sum(),
-            oldest_open: oldest.map(|index| self.open_window(config, grid.start(index), grid.end(index))),
-            outdated: frontiers().any(|frontier| frontier.outdated),
+            open_keys: frontier.open_keys,
+            oldest_open: frontier.oldest_open.map(|index| self.open_window(config, grid.start(index), grid.end(index))),
+            outdated: frontier.outdated,
         }
     }
 

@@ -5,6 +5,7 @@ mod demo;
 mod explain;
 mod generate;
 mod lookup;
+mod migrate;
 mod period;
 mod replay;
 mod run;
@@ -51,6 +52,8 @@ pub enum Command {
     Verify(backtrack::Verify),
     /// Feed rejected records in again, as they are or corrected
     Replay(replay::Replay),
+    /// Move a stopped store from one process to a cluster, or back, as the configuration says
+    Migrate(migrate::Migrate),
     /// Print the Phoenix DDL of this configuration's tables
     Schema(schema::Schema),
     /// Write seeded sample events, from a fleet of thermometers, to a file or to Kafka
@@ -77,6 +80,7 @@ impl Command {
             Self::Backtrack(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Replay(command) => command.run(),
+            Self::Migrate(command) => command.run(),
             Self::Schema(command) => command.run(),
             Self::Generate(command) => command.run(),
             Self::Demo(command) => command.run(),

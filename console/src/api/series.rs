@@ -49,8 +49,7 @@ fn recent(app: &App, asked: &Asked) -> Reply {
     let named = app.config.aggregations.iter().find(|each| asked.aggregation.as_ref() == Some(&each.name));
     let aggregation = named.unwrap_or(&app.config.aggregations[0]);
     let grid = app.config.grid(aggregation);
-    let tasks = Snapshot::read(&*store)?.tasks;
-    let newest = tasks.iter().filter_map(|(_, it)| it.progress.aggregations.get(&aggregation.name)?.newest).max();
+    let newest = Snapshot::read(&*store)?.windows().get(&aggregation.name).and_then(|frontier| frontier.newest);
 
     let (mut items, mut types, mut seen) = (Vec::new(), BTreeSet::new(), HashSet::new());
     let (mut rows_read, mut truncated) = (0, false);

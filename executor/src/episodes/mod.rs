@@ -70,6 +70,19 @@ pub struct Executor {
     journal: Journal,
 }
 
+/// The series or join key that an entry of `Space::Episodes` belongs to; `None` if it is not about one key.
+pub fn key_of(change: Change<'_>) -> Result<Option<String>> {
+    Ok(match change.decode_key()? {
+        Key::FirstOpen(_) | Key::Purpose(_) => None,
+        Key::Track(_, series) => Some(series.into()),
+        Key::Episode(_, name) => {
+            let alert: Alert = change.decode_value()?;
+            // A join's episode has no window, and is named by its left event.
+            Some(if alert.window_start == alert.window_end { alert.key } else { name.into() })
+        }
+    })
+}
+
 impl Executor {
     pub fn new(config: &Config, _tables: &Tables) -> Self {
         let aggregations = config.aggregations.iter().map(|aggregation| Aggregation {

@@ -9,7 +9,7 @@ mod offsets;
 mod poll;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -21,8 +21,8 @@ use rdkafka::{ClientConfig, Offset};
 use weir_schemas::Result;
 use weir_schemas::config::Kafka;
 
-pub use self::client::client_config;
-use self::client::{Client, set_default};
+use self::client::Client;
+pub use self::client::{client_config, set_default};
 use self::poll::Poller;
 use self::survey::{Offsets, Survey, Surveyor};
 use crate::inbox::Inbox;
@@ -91,7 +91,19 @@ pub fn start(
     parser: Arc<Parser>,
     inbox: &Inbox,
 ) -> Result<Reader> {
-    let surveyor = Surveyor::new(settings)?;
+    start_on(settings, None, positions, until_caught_up, parser, inbox)
+}
+
+/// As [`start`], on `only` these partitions if any are given.
+pub fn start_on(
+    settings: &Kafka,
+    only: Option<&BTreeSet<(String, i32)>>,
+    positions: &BTreeMap<(String, i32), u64>,
+    until_caught_up: bool,
+    parser: Arc<Parser>,
+    inbox: &Inbox,
+) -> Result<Reader> {
+    let surveyor = Surveyor { only: only.cloned(), ..Surveyor::new(settings)? };
     let ends = surveyor.first_contact()?;
     let starts = offsets::resolve(&surveyor, positions, &ends)?;
     let consumer: Arc<Client> = Arc::new(client::create(&consumer_config(settings, ends.len()))?);

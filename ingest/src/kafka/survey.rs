@@ -1,7 +1,7 @@
 //! Asks the brokers which partitions there are and where they end. An answer is the only proof that a quiet partition
 //! is quiet, and not cut off.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
@@ -32,6 +32,8 @@ pub struct Survey {
 pub struct Surveyor {
     pub client: Client,
     pub settings: Kafka,
+    /// If set, it sees no other partitions.
+    pub only: Option<BTreeSet<Key>>,
 }
 
 pub fn list<'a>(offsets: impl IntoIterator<Item = (&'a Key, Offset)>) -> KafkaResult<TopicPartitionList> {
@@ -58,7 +60,7 @@ impl Surveyor {
     pub fn new(settings: &Kafka) -> Result<Self> {
         let mut config = client::client_config(&settings.brokers, &settings.properties);
         config.set("group.id", &settings.group).set("enable.auto.commit", "false");
-        Ok(Self { client: client::create(&config)?, settings: settings.clone() })
+        Ok(Self { client: client::create(&config)?, settings: settings.clone(), only: None })
     }
 
     pub fn explain<T>(&self, answer: KafkaResult<T>) -> Result<T> {
@@ -93,7 +95,8 @@ impl Surveyor {
             }
         }
         let partitions = found.iter().flat_map(|found| found.partitions());
-        Ok(partitions.map(|partition| (partition.leader(), (topic.into(), partition.id()))).collect())
+        let partitions = partitions.map(|partition| (partition.leader(), (topic.into(), partition.id())));
+        Ok(partitions.filter(|(_, key)| self.only.as_ref().is_none_or(|only| only.contains(key))).collect())
     }
 
     pub fn survey(&self) -> Survey {

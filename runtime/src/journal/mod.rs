@@ -207,6 +207,19 @@ impl Journal {
         Ok(Committed { outbox, published })
     }
 
+    /// Replaces the task's whole state and lets go of it. Its later commits have stamps after `stamp`.
+    pub fn start_over(mut self, changes: Changes, progress: Progress, stamp: Millis) -> Result<()> {
+        self.recover(&mut |_| Ok(()), &|_| Ok(()))?;
+        for layer in std::mem::take(&mut self.pointer.layers) {
+            self.dropped.extend(layer.keys(&self.task));
+        }
+        self.pointer.stamp = self.pointer.stamp.max(stamp);
+        let committed =
+            self.commit(Commit { number: self.pointer.commit + 1, outbox: Outbox::default(), changes, progress })?;
+        self.acknowledge(committed.published);
+        self.release()
+    }
+
     /// Notes that all commits up to this one are in the tables. The next swing records it.
     pub fn acknowledge(&mut self, published: Published) {
         for done in self.pointer.unpublished.extract_if(.., |pending| pending.commit <= published.commit) {

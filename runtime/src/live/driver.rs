@@ -13,8 +13,7 @@ use super::handle::Handle;
 use super::owner::Owner;
 use crate::task::{Pause, Step, Unsealed};
 
-/// With the input at its end, changes gather this long; under load, at most that long.
-const LINGER: Duration = Duration::from_millis(100);
+/// Under load, changes gather at most this long.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 /// A watermark that moves and closes nothing is only of interest to `status`.
 const TIME_LINGER: Duration = Duration::from_secs(2);
@@ -48,21 +47,36 @@ pub struct Driver<'a> {
     pub config: &'a Config,
     pub handle: &'a Handle,
     pub owner: &'a mut Owner,
+    /// With the input at its end, changes gather this long.
+    pub linger: Duration,
+}
+
+/// Measures the time that counts towards idleness.
+pub struct Stopwatch(Instant);
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn lap(&mut self) -> Millis {
+        let elapsed = self.0.elapsed().as_millis() as u64;
+        self.0 += Duration::from_millis(elapsed);
+        LONGEST_TURN.min(elapsed as Millis)
+    }
 }
 
 impl Driver<'_> {
     /// Runs until the input ends or the run is stopped, and then writes the open rows. The caller closes the owner.
     pub fn run(mut self, input: &mut dyn Input) -> Result<()> {
-        let [mut turned, mut committed, mut refreshed] = [Instant::now(); 3];
+        let (mut stopwatch, [mut committed, mut refreshed]) = (Stopwatch::start(), [Instant::now(); 2]);
         loop {
             let stopping = self.handle.stopping_for().is_some();
             if stopping {
                 input.stop();
             }
             self.follow_workflows();
-            let elapsed = Duration::from_millis(turned.elapsed().as_millis() as u64);
-            turned += elapsed;
-            let fed = input.feed(self.owner, LONGEST_TURN.min(elapsed.as_millis() as Millis))?;
+            let fed = input.feed(self.owner, stopwatch.lap())?;
             let refresh = self.config.time.refresh.is_some_and(|every| refreshed.elapsed() >= every.duration());
             if refresh && input.take_caught_up() {
                 self.owner.watched.task.write().feed([Step::Refresh]);
@@ -111,7 +125,7 @@ impl Driver<'_> {
         let pipeline = &self.owner.pipeline;
         match self.owner.watched.task.read().unsealed() {
             _ if self.owner.is_awaited() => pipeline.has_room(),
-            Unsealed::Data if fed == Fed::Nothing && pipeline.unpublished() == 0 => since_last >= LINGER,
+            Unsealed::Data if fed == Fed::Nothing && pipeline.unpublished() == 0 => since_last >= self.linger,
             Unsealed::Data => pipeline.has_room() && since_last >= LONGEST_WAIT,
             Unsealed::Time => pipeline.has_room() && since_last >= TIME_LINGER,
             Unsealed::Nothing => false,

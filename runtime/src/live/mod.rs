@@ -2,7 +2,7 @@
 
 pub(crate) mod driver;
 mod handle;
-mod merge;
+pub(crate) mod merge;
 pub(crate) mod owner;
 pub(crate) mod pipeline;
 mod report;
@@ -24,11 +24,16 @@ pub use self::handle::{Handle, Receipt, Refusal, Submission};
 use self::owner::{HOLDER_CHECK, MayWait, Owner};
 pub use self::report::Report;
 use self::sources::Sources;
+use crate::cluster;
 use crate::journal::Journal;
 use crate::patient::Patient;
 use crate::registry::{self, Registry, Watcher};
-use crate::task::MAIN;
+use crate::shards::{Division, Stage};
+use crate::snapshot::Snapshot;
+use crate::task::{MAIN, Role, recipe};
 
+/// With the input at its end, changes gather this long before they are committed.
+const LINGER: Duration = Duration::from_millis(100);
 const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +46,8 @@ pub struct Options {
     pub until_caught_up: bool,
     /// Whether events may be submitted through the [`Handle`].
     pub listening: bool,
+    /// In a cluster: the one stage that this instance does.
+    pub stage: Option<Stage>,
 }
 
 /// Runs the pipeline until its input ends or `handle` stops it.
@@ -53,7 +60,19 @@ pub fn run(config: &Arc<Config>, options: &Options, handle: &Arc<Handle>) -> Res
     let run = Run { config, options, handle, parser: Arc::new(Parser::new(config)?), stands_by: kafka.is_some() };
     // Mistakes in files come first, before any server is asked.
     registry::read_files(&config.workflows, config)?;
-    kafka.map(weir_ingest::kafka::check).transpose()?;
+    match (kafka, config.cluster) {
+        (Some(kafka), Some(_)) => return cluster::run(config, kafka, options, handle),
+        (None, Some(_)) => {
+            return Err(Error::usage("a cluster reads only Kafka")
+                .hint("send the events to its topic, or take `cluster` out of the configuration"));
+        }
+        (_, None) if options.stage.is_some() => {
+            return Err(
+                Error::usage("--role divides the work of a cluster").hint("set `cluster: {shards: 16}` in weir.yaml")
+            );
+        }
+        (_, None) => kafka.map(weir_ingest::kafka::check).transpose()?,
+    };
 
     let mut store = None;
     let mut report = Report::default();
@@ -118,13 +137,15 @@ impl Run<'_> {
     fn own(&self, journal: Journal) -> Result<Report> {
         let store = journal.store().clone();
         self.handle.set_standing_by(false);
-        let mut owner = Owner::recover(self.config, MAIN, journal, Arc::new(|_| Ok(())))?;
+        let mut owner = Owner::recover(self.config, Role::Whole, journal, Arc::new(|_| Ok(())))?;
+        Division(None).require(&*store)?;
         let _watcher = watch_workflows(self.config, &store, self.handle)?;
         let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &owner)?;
         let watched = owner.watched.clone();
         self.handle.add_task(MAIN, watched.clone());
-        warn_of_outdated_rows(&watched.report.lock());
-        let driven = Driver { config: self.config, handle: self.handle, owner: &mut owner }.run(&mut sources);
+        warn_of_outdated_rows(self.config, &Snapshot::read_as(&*store, Division(None))?);
+        let driven =
+            Driver { config: self.config, handle: self.handle, owner: &mut owner, linger: LINGER }.run(&mut sources);
         let closed = driven.and_then(|()| owner.close(notification_patience(self.handle)));
         sources.tell_group(&watched);
         self.handle.remove_task(MAIN);
@@ -157,9 +178,11 @@ pub fn resolve_stopped(config: &Arc<Config>, data: &std::path::Path) -> Result<b
     }
 }
 
-pub(crate) fn warn_of_outdated_rows(report: &Report) {
-    let outdated = report.progress.aggregations.iter().filter(|(_, frontier)| frontier.outdated);
-    let names: Vec<&str> = outdated.map(|(name, _)| name.as_str()).collect();
+pub(crate) fn warn_of_outdated_rows(config: &Config, snapshot: &Snapshot) {
+    let frontiers = snapshot.windows();
+    let is_outdated =
+        |aggregation: &&_| snapshot.events().is_some() && !recipe::is_current(config, aggregation, &frontiers);
+    let names: Vec<&str> = config.aggregations.iter().filter(is_outdated).map(|each| each.name.as_str()).collect();
     if !names.is_empty() {
         tracing::warn!(
             "the settings of the aggregation {} are newer than some stored events, so older rows may differ from ODS; \
@@ -174,7 +197,7 @@ pub(crate) fn notification_patience(handle: &Handle) -> Duration {
     if handle.stopping_for().is_some() { Duration::from_secs(1) } else { NOTIFICATION_PATIENCE }
 }
 
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(crate) fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
     let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
     spawned.map_err(|cause| Error::failure("cannot start a thread").detail(cause))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
+use weir_executor::Workflows;
 use weir_schemas::config::Config;
 use weir_schemas::zone::now;
 use weir_schemas::{Error, ErrorKind, Result};
@@ -11,11 +12,12 @@ use weir_store::Store;
 
 use super::pipeline::{Pipeline, Poster, Then};
 use super::report::Report;
+use crate::cluster;
 use crate::journal::{Holder, Journal, TERM};
 use crate::notify::Courier;
 use crate::patient::Patient;
 use crate::registry::Registry;
-use crate::task::{MAIN, Pause, Sealed, Step, Task};
+use crate::task::{MAIN, Pause, Role, Sealed, Step, Task};
 
 pub const HOLDER_CHECK: Duration = Duration::from_millis(200);
 
@@ -23,11 +25,26 @@ pub const HOLDER_CHECK: Duration = Duration::from_millis(200);
 /// alive; until then, it gets `None`.
 pub type MayWait<'a> = &'a mut dyn FnMut(Option<Error>) -> Result<()>;
 
+pub fn open(store: &Arc<Patient>, task: &str) -> Result<Journal> {
+    Journal::open(store.clone(), task, Holder::this_process(), Arc::new(now))
+}
+
 /// Claims a task as soon as no one holds it.
 pub fn claim(store: &Arc<Patient>, task: &str, may_wait: MayWait<'_>) -> Result<Journal> {
+    loop {
+        let mut journal = await_free(store, task, may_wait)?;
+        match journal.claim() {
+            Err(error) if error.kind == ErrorKind::Held => {}
+            claimed => return claimed.map(|()| journal),
+        }
+    }
+}
+
+/// Gives a task's journal, unclaimed, once its lease is over.
+pub fn await_free(store: &Arc<Patient>, task: &str, may_wait: MayWait<'_>) -> Result<Journal> {
     let mut watched: Option<(u64, Instant)> = None;
     loop {
-        let mut journal = Journal::open(store.clone(), task, Holder::this_process(), Arc::new(now))?;
+        let journal = open(store, task)?;
         let turn = journal.pointer().turn;
         let renewed = watched.take_if(|(seen, _)| *seen != turn).is_some();
         // Our own watch bounds the wait even if the holder's clock was ahead.
@@ -39,10 +56,7 @@ pub fn claim(store: &Arc<Patient>, task: &str, may_wait: MayWait<'_>) -> Result<
                 Error::new(ErrorKind::Held, format!("{} is in use by {}", store.describe(), lease.holder))
                     .hint("one process writes a store at a time: stop that one, or wait for it to end")
             }))?,
-            None => match journal.claim() {
-                Err(error) if error.kind == ErrorKind::Held => {}
-                claimed => return claimed.map(|()| journal),
-            },
+            None => return Ok(journal),
         }
         std::thread::sleep(HOLDER_CHECK);
     }
@@ -66,10 +80,10 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn recover(config: &Arc<Config>, name: &str, mut journal: Journal, post: Poster) -> Result<Self> {
+    pub fn recover(config: &Arc<Config>, role: Role, mut journal: Journal, post: Poster) -> Result<Self> {
         let (store, published) = (journal.store().clone(), journal.pointer().commit);
-        let task = Task::recover(config, name, &mut journal, &*post)?;
-        let courier = Courier::start(config, store.plain().clone(), name)?;
+        let task = Task::recover(config, role, &mut journal, &*post)?;
+        let courier = Courier::start(config, store.plain().clone(), &role.task())?;
         courier.wake(published);
         let report = Mutex::new(Report { progress: task.progress().clone(), ..Report::default() });
         let watched = Arc::new(Watched { task: RwLock::new(task), report, courier: Mutex::new(Some(courier)) });
@@ -82,14 +96,25 @@ impl Owner {
         store: &Arc<dyn Store>,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Report)> {
-        let store = Patient::new(store.clone());
-        let journal = claim(&store, MAIN, &mut |holder| holder.map_or(Ok(()), Err))?;
-        let mut owner = Self::recover(config, MAIN, journal, Arc::new(|_| Ok(())))?;
-        owner.watched.task.write().set_workflows(Registry::new(store, config.clone()).load()?, now());
-        owner.finish([])?;
-        let result = work(&mut owner)?;
-        owner.finish([Step::Refresh])?;
-        Ok((result, owner.close(super::NOTIFICATION_PATIENCE)?))
+        cluster::as_one_process(config, store, || {
+            let store = Patient::new(store.clone());
+            let journal = claim(&store, MAIN, &mut |holder| holder.map_or(Ok(()), Err))?;
+            let owner = Self::recover(config, Role::Whole, journal, Arc::new(|_| Ok(())))?;
+            owner.lend(Registry::new(store, config.clone()).load()?, work)
+        })
+    }
+
+    /// Lets `work` use the task between closing what is due and writing the open rows, and then lets go of it.
+    pub fn lend<T>(
+        mut self,
+        workflows: Arc<Workflows>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Report)> {
+        self.watched.task.write().set_workflows(workflows, now());
+        self.finish([])?;
+        let result = work(&mut self)?;
+        self.finish([Step::Refresh])?;
+        Ok((result, self.close(super::NOTIFICATION_PATIENCE)?))
     }
 
     /// Works through the task's steps until they are done, or one commit is full and on its way.

@@ -36,6 +36,18 @@ impl Report {
         }
     }
 
+    /// Adds the report of another task.
+    pub fn join(&mut self, other: Self) {
+        self.counts.add(&other.counts);
+        self.progress.add_windows(&other.progress);
+        other
+            .valueless
+            .into_iter()
+            .for_each(|(event_type, count)| *self.valueless.entry(event_type).or_default() += count);
+        self.remarks.join(other.remarks);
+        self.notifications.extend(other.notifications);
+    }
+
     /// Adds what came after it: counts add up, and the rest is replaced.
     pub(super) fn follow(&mut self, mut next: Self) {
         next.counts.add(&self.counts);

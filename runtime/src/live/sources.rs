@@ -8,7 +8,7 @@ use weir_ingest::parse::Parser;
 use weir_ingest::record::Position;
 use weir_ingest::{files, kafka};
 use weir_schemas::config::Config;
-use weir_schemas::{Error, Millis, Result};
+use weir_schemas::{Error, ErrorKind, Millis, Result};
 
 use super::Options;
 use super::driver::{Fed, Input};
@@ -48,8 +48,14 @@ impl<'a> Sources<'a> {
             files::start(&options.files, task.marks(), parser.clone(), &inbox)?;
         } else if let Some(settings) = &config.source.kafka {
             let positions = task.progress().next_offsets().map(|(topic, partition, next)| ((topic, partition), next));
-            reader =
-                Some(kafka::start(settings, &positions.collect(), options.until_caught_up, parser.clone(), &inbox)?);
+            let (positions, once) = (positions.collect(), options.until_caught_up);
+            // The brokers answered at first contact, so this is an outage like any other.
+            while reader.is_none() && handle.stopping_for().is_none() {
+                match kafka::start(settings, &positions, once, parser.clone(), &inbox) {
+                    Err(error) if error.kind == ErrorKind::Unavailable => tracing::warn!("weir keeps trying: {error}"),
+                    started => reader = Some(started?),
+                }
+            }
         }
         let mut merger = Merger::new(inbox.clone(), &config.time);
         let http_lane = options.listening.then(|| {

@@ -16,7 +16,7 @@ use super::world::World;
 use super::{Omission, one_in, pick};
 use crate::journal::{Commit, Committed, Folding, Holder, Journal, Published, WallClock};
 use crate::patient::Patient;
-use crate::task::{MAIN, Pause, Step, Task};
+use crate::task::{MAIN, Pause, Role, Step, Task};
 
 pub const TOPIC: &str = "events";
 const MOST_UNPUBLISHED: u64 = 2;
@@ -78,7 +78,7 @@ pub fn recover(
     let holder = Holder { host: "simulated".into(), pid: 0, realm: None, token };
     let mut journal = Journal::open(Patient::with_longest_pause(store, Duration::ZERO), MAIN, holder, clock.clone())?;
     journal.claim()?;
-    let mut task = Task::recover(&scenario.config, MAIN, &mut journal, &|_| Ok(()))?;
+    let mut task = Task::recover(&scenario.config, Role::Whole, &mut journal, &|_| Ok(()))?;
     let history = history_of(&task);
     perform(scenario, &mut task, Act::Release(release_after(&history)), clock());
 

@@ -23,6 +23,7 @@ use weir_schemas::{Millis, Result, rowkey};
 
 use super::Read;
 use crate::counts::{Counts, JoinCounts, WindowCounts};
+use crate::progress::widen;
 
 /// Windows are closed, and their history is read, this many at a time.
 const CLOSE_AT_ONCE: usize = 512;
@@ -41,6 +42,24 @@ pub struct Remarks {
     /// Expressions that had no answer: those of the configuration, by where they stand, and those of workflows.
     pub faults: BTreeMap<String, Faults>,
     pub workflow_errors: Vec<Errors>,
+}
+
+impl Remarks {
+    /// Adds those of another task.
+    pub fn join(&mut self, other: Self) {
+        self.unjudged += other.unjudged;
+        other.unjudged_windows.into_iter().for_each(|windows| widen(&mut self.unjudged_windows, windows));
+        self.beyond_retention += other.beyond_retention;
+        for (place, faults) in other.faults {
+            self.faults.entry(place).or_insert(Faults { count: 0, example: faults.example }).count += faults.count;
+        }
+        for errors in other.workflow_errors {
+            match self.workflow_errors.iter_mut().find(|known| known.version == errors.version) {
+                Some(known) => known.count += errors.count,
+                None => self.workflow_errors.push(errors),
+            }
+        }
+    }
 }
 
 struct Windowed {
@@ -159,6 +178,28 @@ impl Analysis {
         let windows = self.aggregations().filter(|aggregation| aggregation.open_keys() > 0);
         let ends = windows.filter_map(|aggregation| Some(aggregation.grid().end(aggregation.newest()?)));
         ends.chain(self.joins.iter().filter_map(|(join, _)| join.awaited())).max().unwrap_or(Millis::MIN)
+    }
+
+    /// The watermark that closes every window that holds `time`.
+    pub fn closing(&self, time: Millis) -> Millis {
+        let ends =
+            self.aggregations().map(|aggregation| aggregation.grid().end(*aggregation.grid().containing(time).end()));
+        ends.max().unwrap_or(Millis::MIN)
+    }
+
+    /// Visits each series and join key that an event may be taken under.
+    pub fn keys(&mut self, event: &Event, visit: &mut dyn FnMut(&str)) {
+        for windowed in &self.windowed {
+            if windowed.aggregation.series_of(event, &mut self.series) {
+                visit(&self.series);
+            }
+        }
+        for (join, _) in &self.joins {
+            [Side::Left, Side::Right]
+                .into_iter()
+                .filter_map(|side| join.key_of(event, side))
+                .for_each(|key| visit(&key));
+        }
     }
 
     pub fn joins_wait(&self) -> bool {
@@ -295,8 +336,7 @@ impl Analysis {
                 (unjudged, beyond_retention) = (true, beyond_retention || added.beyond_retention);
                 let [first, last] = <[Index; 2]>::from(aggregation.grid().containing(event.time()).into_inner());
                 let starts = aggregation.grid().start(first)..aggregation.grid().start(last + 1);
-                let all = self.remarks.unjudged_windows.get_or_insert(starts.clone());
-                *all = all.start.min(starts.start)..all.end.max(starts.end);
+                widen(&mut self.remarks.unjudged_windows, starts);
             }
             let Some(interest) = self.executor.interest(place, event.event_type()) else { continue };
             let view = aggregation.view();

@@ -14,7 +14,7 @@ use weir_schemas::{Millis, Result};
 
 use super::Read;
 use crate::counts::Counts;
-use crate::progress::Progress;
+use crate::progress::{Progress, widen};
 
 /// A report names at most this many types.
 const MOST_TYPES: usize = 50;
@@ -72,9 +72,7 @@ impl Intake {
     }
 
     fn note(&mut self, event: &Event) {
-        let time = event.time();
-        let events = self.events.get_or_insert(time..time + 1);
-        *events = events.start.min(time)..events.end.max(time + 1);
+        widen(&mut self.events, event.time()..event.time() + 1);
         if event.value().is_none() {
             if let Some(count) = self.valueless.get_mut(event.event_type()) {
                 *count += 1;

@@ -6,19 +6,18 @@
 mod analysis;
 mod intake;
 mod positions;
-mod recipe;
+pub(crate) mod recipe;
+mod step;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use weir_aggregator::{Clock, Moment, Presence};
+use weir_aggregator::{Clock, Moment};
 use weir_executor::Workflows;
 use weir_ingest::files::Mark;
-use weir_ingest::inbox::Origin;
-use weir_ingest::record::{Item, Parsed, Position, Record};
+use weir_ingest::record::Item;
 use weir_schemas::changes::{Change, Changes, Space};
 use weir_schemas::config::Config;
-use weir_schemas::event::Event;
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Table, Tables};
 use weir_schemas::{Millis, Result};
@@ -26,10 +25,13 @@ use weir_schemas::{Millis, Result};
 pub use self::analysis::{Analysis, Filter, Remarks};
 use self::intake::Intake;
 use self::positions::Positions;
+pub use self::step::{Step, counted_time};
 use crate::counts::Counts;
+use crate::exchange::{Batch, Inlet, Load, Outlet, Seat};
 use crate::journal::{Commit, Journal, Outbox, Pointer, Post};
 use crate::notify::Notices;
-use crate::progress::{Frontier, Progress, known};
+use crate::progress::{Frontier, Progress, known, widen};
+use crate::shards::{Stage, shard_of};
 
 /// The name of the one task of a process that is not in a cluster.
 pub const MAIN: &str = "main";
@@ -40,53 +42,29 @@ const MOST_WANTED: usize = 16_384;
 /// Reads rows by key.
 pub type Read<'a> = &'a mut dyn FnMut(&Table, &[String]) -> Result<Vec<Option<Row>>>;
 
-/// A lane is one partition, numbered from 0 in each run.
-#[derive(Debug)]
-pub enum Step {
-    /// There are this many lanes. The watermark waits for each, also before it begins.
-    Lanes(usize),
-    Begin {
-        lane: usize,
-        name: String,
-        origin: Origin,
-        start: Position,
-    },
-    Record {
-        lane: usize,
-        record: Record,
-    },
-    /// A stored reject, and what it reads as now. It moves no watermark.
-    Replay {
-        reject: Box<Row>,
-        items: Vec<Item>,
-    },
-    Presence {
-        lane: usize,
-        presence: Presence,
-    },
-    /// This much wall-clock time has passed.
-    Tick(Millis),
-    /// Write the open rows that changed.
-    Refresh,
-    /// The last file has ended.
-    End,
+/// Which part of the work a task does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Both stages, for every key.
+    Whole,
+    Shard(Seat),
 }
 
-impl Step {
-    fn events(&self) -> impl Iterator<Item = &Parsed> {
-        let items = match self {
-            Self::Record { record, .. } => &record.items[..],
-            Self::Replay { items, .. } => items,
-            _ => &[],
-        };
-        items.iter().filter_map(|item| if let Item::Event(parsed) = item { Some(parsed) } else { None })
+impl Role {
+    pub fn task(self) -> String {
+        match self {
+            Self::Whole => MAIN.into(),
+            Self::Shard(seat) => seat.task(),
+        }
     }
-}
 
-/// What an event's time counts for in its partition's watermark.
-pub fn counted_time(event: &Event, received: Millis, cap_by_receipt: bool) -> Millis {
-    let time = event.time();
-    if cap_by_receipt { time.min(received).min(event.observed_at().unwrap_or(time)) } else { time }
+    /// Whether the windows or join rows of this key are the task's.
+    fn has(self, key: &str) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::Shard(seat) => shard_of(key, seat.shards) == seat.shard,
+        }
+    }
 }
 
 /// Why [`Task::work`] returned.
@@ -114,6 +92,10 @@ pub struct Task {
     clock: Clock,
     positions: Positions,
     notices: Notices,
+    role: Role,
+    /// In a cluster: the task's input, and for stage 1, its way to stage 2.
+    inlet: Option<Inlet>,
+    outlet: Option<Outlet>,
 
     steps: VecDeque<Step>,
     /// For this many of the steps, all that they need is in memory.
@@ -142,30 +124,34 @@ pub struct Sealed {
 
 impl Task {
     /// Loads the task of a journal that was just claimed, and publishes what its earlier owners had not.
-    pub fn recover(config: &Arc<Config>, name: &str, journal: &mut Journal, post: Post<'_>) -> Result<Self> {
-        let mut task = Self::new(config, name, journal.pointer());
+    pub fn recover(config: &Arc<Config>, role: Role, journal: &mut Journal, post: Post<'_>) -> Result<Self> {
+        let mut task = Self::new(config, role, journal.pointer());
         journal.recover(&mut |change| task.restore(change), post)?;
         task.analysis.restored();
         task.analysis.set_watermark(task.clock.watermark());
         Ok(task)
     }
 
-    fn new(config: &Arc<Config>, name: &str, pointer: &Pointer) -> Self {
+    fn new(config: &Arc<Config>, role: Role, pointer: &Pointer) -> Self {
         let (tables, mut progress) = (Tables::of(config), pointer.progress.clone());
         // An aggregation that this run leaves out misses its events, should it come back.
         let mut earlier = std::mem::take(&mut progress.aggregations);
         for aggregation in &config.aggregations {
-            let (recipe, earlier) = (recipe::of(config, aggregation), earlier.remove(&aggregation.name));
-            let same = earlier.as_ref().is_some_and(|earlier| earlier.recipe == recipe && !earlier.outdated);
-            let frontier =
-                Frontier { recipe, outdated: progress.events.is_some() && !same, ..earlier.unwrap_or_default() };
+            let outdated = progress.events.is_some() && !recipe::is_current(config, aggregation, &earlier);
+            let recipe = recipe::of(config, aggregation);
+            let frontier = Frontier { recipe, outdated, ..earlier.remove(&aggregation.name).unwrap_or_default() };
             progress.aggregations.insert(aggregation.name.clone(), frontier);
         }
+        let (name, mut clock) = (&role.task(), Clock::new(&config.time, progress.watermark.unwrap_or(Millis::MIN)));
+        let seat = if let Role::Shard(seat) = role { Some(seat) } else { None };
         Self {
             config: config.clone(),
+            role,
+            inlet: seat.map(|seat| Inlet::new(seat, config, &progress, &mut clock)),
+            outlet: seat.filter(|seat| seat.stage == Stage::Ingest).map(Outlet::new),
             intake: Intake::new(config, &tables, name, &progress),
             analysis: Analysis::new(config, &tables),
-            clock: Clock::new(&config.time, progress.watermark.unwrap_or(Millis::MIN)),
+            clock,
             positions: Positions::new(&progress),
             notices: Notices::new(config, name),
             steps: VecDeque::new(),
@@ -178,7 +164,8 @@ impl Task {
             changes: Changes::default(),
             rows: Vec::new(),
             unsealed: Unsealed::Nothing,
-            commit_bytes: 12 << 20,
+            // A commit's batch for one shard has to fit a Kafka record.
+            commit_bytes: if seat.is_some() { 6 << 20 } else { 12 << 20 },
         }
     }
 
@@ -245,7 +232,8 @@ impl Task {
             self.ready = 0;
         }
         loop {
-            let room = self.commit_bytes.saturating_sub(self.intake.pending_bytes());
+            let sending = self.outlet.as_ref().map_or(0, Outlet::pending_bytes);
+            let room = self.commit_bytes.saturating_sub(self.intake.pending_bytes() + sending);
             if self.analysis.is_due() && !self.analysis.settle(read, moment, room)? {
                 return Ok(Pause::Full);
             }
@@ -270,12 +258,14 @@ impl Task {
         let mut ready = 0;
         for step in &self.steps {
             ready += 1;
-            if step.events().map(|parsed| self.analysis.want(&parsed.event, &|_, _| true)).last() > Some(MOST_WANTED) {
+            if step.events().map(|event| self.analysis.want(event, &|_, key| self.role.has(key))).last()
+                > Some(MOST_WANTED)
+            {
                 break;
             }
         }
         self.analysis.load(read)?;
-        self.intake.prefetch(&mut self.steps.range(..ready).flat_map(Step::events), read)?;
+        self.intake.prefetch(&mut self.steps.range(..ready).flat_map(Step::parsed), read)?;
         self.ready = ready;
         Ok(())
     }
@@ -295,12 +285,8 @@ impl Task {
             }
             Step::Record { lane, record } => {
                 for item in record.items {
-                    let time = match &item {
-                        Item::Event(it) => {
-                            Some(counted_time(&it.event, record.received, self.config.time.cap_by_receipt))
-                        }
-                        _ => None,
-                    };
+                    let capped = self.config.time.cap_by_receipt;
+                    let time = item.parsed().map(|parsed| counted_time(&parsed.event, record.received, capped));
                     self.take_item(item, read, moment)?;
                     if let Some(time) = time {
                         self.clock.observe(lane, time);
@@ -319,6 +305,8 @@ impl Task {
                 self.clock.drift(elapsed, self.analysis.awaited());
                 change = if self.clock.watermark() > before { Unsealed::Time } else { Unsealed::Nothing };
             }
+            Step::Batch(batch) => change = self.take_batch(*batch, read, moment)?,
+            Step::Watermark(watermark) => self.clock.raise(watermark),
             Step::Refresh => (self.refreshing, change) = (true, Unsealed::Nothing),
             Step::End => self.analysis.end(),
         }
@@ -326,13 +314,49 @@ impl Task {
         Ok(())
     }
 
-    fn take_item(&mut self, item: Item, read: Read<'_>, moment: Moment) -> Result<()> {
-        // Due only between the events of one record, where no commit can come.
-        if self.analysis.is_due() {
-            self.analysis.settle(read, moment, usize::MAX)?;
+    fn take_batch(&mut self, mut batch: Batch, read: Read<'_>, moment: Moment) -> Result<Unsealed> {
+        let is_news = self.inlet.as_mut().map(|inlet| inlet.admit(&mut batch, &mut self.clock)).transpose()?;
+        if is_news != Some(true) {
+            return Ok(Unsealed::Time);
         }
-        if let Some(event) = self.intake.take(item, moment.commit, moment.now, &mut self.counts) {
-            self.analysis.add(&event, &|_, _| true, moment);
+        let Batch { header, load, .. } = batch;
+        let has_records = match load {
+            Load::Items(items) => {
+                items.into_iter().try_for_each(|(_, item)| self.take_item(item, read, moment))?;
+                header.to > header.from
+            }
+            Load::Events(events) => {
+                for event in &events {
+                    self.settle_now(read, moment)?;
+                    widen(&mut self.intake.events, event.time()..event.time() + 1);
+                    self.analysis.add(event, &|_, key| self.role.has(key), moment);
+                }
+                !events.is_empty()
+            }
+        };
+        let passed = self.inlet.as_mut().map_or(0, |inlet| inlet.follow(&header, &mut self.clock));
+        match &mut self.outlet {
+            Some(outlet) => {
+                self.clock.drift(0, Millis::MIN);
+                outlet.drift(passed);
+            }
+            // Other shards may have windows where this one has none, and its episodes end as those close.
+            None => self.clock.drift(passed, self.analysis.awaited().max(self.analysis.closing(self.clock.highest()))),
+        }
+        Ok(if has_records { Unsealed::Data } else { Unsealed::Time })
+    }
+
+    /// Something is due only between the events of one record or batch, where no commit can come.
+    fn settle_now(&mut self, read: Read<'_>, moment: Moment) -> Result<()> {
+        if self.analysis.is_due() { self.analysis.settle(read, moment, usize::MAX).map(drop) } else { Ok(()) }
+    }
+
+    fn take_item(&mut self, item: Item, read: Read<'_>, moment: Moment) -> Result<()> {
+        self.settle_now(read, moment)?;
+        match (self.intake.take(item, moment.commit, moment.now, &mut self.counts), &mut self.outlet) {
+            (Some(event), Some(outlet)) => outlet.send(event, |event, visit| self.analysis.keys(event, visit)),
+            (Some(event), None) => self.analysis.add(&event, &|_, _| true, moment),
+            (None, _) => {}
         }
         Ok(())
     }
@@ -368,7 +392,10 @@ impl Task {
             (frontier.oldest_open, frontier.open_keys) = (aggregation.oldest_open(), aggregation.open_keys());
             frontier.open_written = !aggregation.has_unwritten();
         }
-        let outbox = Outbox { rows, messages: Vec::new() };
+        self.inlet.iter().for_each(|inlet| inlet.describe(&self.clock, progress));
+        let high = progress.watermark.map_or(Millis::MIN, |time| time + self.config.time.out_of_order.millis());
+        let messages = self.outlet.as_mut().map(|outlet| outlet.seal(high, self.clock.is_idle(), &mut progress.sent));
+        let outbox = Outbox { rows, messages: messages.unwrap_or_default() };
         let commit = Commit { number: self.commit, outbox, changes, progress: progress.clone() };
         (self.commit, self.unsealed) = (self.commit + 1, Unsealed::Nothing);
         Sealed { commit, counts }

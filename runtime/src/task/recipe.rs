@@ -1,7 +1,18 @@
 //! The settings that decide what an aggregation's rows hold. When they change, older rows need a backtrack.
 
+use std::collections::BTreeMap;
+
 use weir_schemas::config::{Aggregation, Config, Measure};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::progress::Frontier;
+
+/// Whether all of an aggregation's rows were made to today's recipe.
+pub fn is_current(config: &Config, aggregation: &Aggregation, frontiers: &BTreeMap<String, Frontier>) -> bool {
+    frontiers
+        .get(&aggregation.name)
+        .is_some_and(|frontier| !frontier.outdated && frontier.recipe == of(config, aggregation))
+}
 
 pub fn of(config: &Config, aggregation: &Aggregation) -> String {
     fn shown(setting: &Option<impl ToString>) -> String {

@@ -8,9 +8,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use weir_console::Server;
 use weir_runtime::live::{self, Handle, Options};
+use weir_runtime::shards::Stage;
 use weir_schemas::Error;
 
 use super::Common;
@@ -30,11 +31,24 @@ pub struct Run {
     /// Stop once Kafka has been read to its end
     #[arg(long)]
     until_caught_up: bool,
+    /// In a cluster: do only this part of the work
+    #[arg(long, value_enum, default_value_t = Role::All)]
+    role: Role,
     /// Serve the API and the console here, such as 127.0.0.1:8080; no other source is needed then [default: http.listen]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     #[command(flatten)]
     common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Role {
+    /// Both parts
+    All,
+    /// From the source to ODS
+    Ingest,
+    /// Windows and joins, and the workflows on them
+    Aggregator,
 }
 
 impl Run {
@@ -57,6 +71,11 @@ impl Run {
             keep_open: self.keep_open,
             until_caught_up: self.until_caught_up,
             listening: server.is_some(),
+            stage: match self.role {
+                Role::All => None,
+                Role::Ingest => Some(Stage::Ingest),
+                Role::Aggregator => Some(Stage::Aggregate),
+            },
         };
         let stopper = handle.clone();
         signals::on_stop(move || stopper.stop())?;

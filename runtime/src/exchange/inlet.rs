@@ -1,0 +1,138 @@
+//! A task's side of its input: takes each sender's records once, and makes the task's watermark from their clocks.
+
+use std::collections::BTreeMap;
+
+use weir_aggregator::{Clock, Presence};
+use weir_ingest::kafka::decode::partition_name;
+use weir_schemas::config::Config;
+use weir_schemas::span::SECOND;
+use weir_schemas::{Error, Millis, Result};
+
+use super::{Batch, Header, Load, Seat};
+use crate::progress::{Partition, Progress, Sender, known};
+use crate::shards::Stage;
+
+/// A partition is no longer taken to be idle once the others have ticked this long without it: its reader is gone.
+const SILENCE: Millis = 5 * SECOND;
+/// No sender's clock counts as further ahead of another's than this.
+const LEEWAY: Millis = 2 * SECOND;
+
+struct Peer {
+    /// Its partition in the task's [`Clock`].
+    lane: usize,
+    /// `None` until it has sent anything.
+    taken: Option<Sender>,
+    end: Option<u64>,
+    idle: bool,
+    /// The sum of its ticks, and how much of that it has been idle for and the watermark has not yet moved by.
+    ticked: Millis,
+    unspent: Millis,
+}
+
+pub struct Inlet {
+    pub seat: Seat,
+    peers: BTreeMap<String, Peer>,
+    /// The next offset of the task's input.
+    next: Option<u64>,
+    /// What the checkpoint has of each sender.
+    saved: BTreeMap<String, Sender>,
+}
+
+impl Inlet {
+    pub fn new(seat: Seat, config: &Config, progress: &Progress, clock: &mut Clock) -> Self {
+        let mut inlet = Self { seat, peers: BTreeMap::new(), next: progress.input, saved: progress.senders.clone() };
+        match seat.stage {
+            Stage::Aggregate => (0..seat.shards).for_each(|shard| inlet.expect(Stage::Ingest.task(shard), clock)),
+            // A topic that is no longer read holds nothing back.
+            Stage::Ingest => {
+                for topic in config.source.kafka.iter().flat_map(|kafka| &kafka.topics) {
+                    let names = (0..).map(|partition| partition_name(topic, partition)).enumerate();
+                    let known =
+                        names.take_while(|(partition, name)| *partition == 0 || progress.senders.contains_key(name));
+                    known.for_each(|(_, name)| inlet.expect(name, clock));
+                }
+            }
+        }
+        inlet
+    }
+
+    fn expect(&mut self, name: String, clock: &mut Clock) {
+        let lane = self.peers.len();
+        let taken = self.saved.get(&name).copied();
+        self.peers.entry(name).or_insert(Peer { lane, taken, end: None, idle: false, ticked: 0, unspent: 0 });
+        clock.extend_to(self.peers.len());
+    }
+
+    /// Strips a batch of what the task has had before. False if nothing in it is news, not even the time.
+    pub fn admit(&mut self, batch: &mut Batch, clock: &mut Clock) -> Result<bool> {
+        let Batch { header, load, stamp, next } = batch;
+        self.next = Some(*next);
+        if let Some((topic, partitions)) = header.topic.as_ref().filter(|_| header.generation == self.seat.generation) {
+            for name in (0..*partitions).map(|partition| partition_name(topic, partition)) {
+                self.expect(name, clock);
+            }
+        }
+        let Some(peer) = self.peers.get_mut(&header.sender).filter(|_| header.generation == self.seat.generation)
+        else {
+            return Ok(false);
+        };
+        // Tasks number their batches from 0; a partition starts wherever its first reader did.
+        let first = Sender { next: if header.topic.is_some() { header.from } else { 0 }, ..Sender::default() };
+        let taken = peer.taken.get_or_insert(first);
+        if header.from > taken.next {
+            return Err(gap(self.seat, header, taken.next));
+        }
+        if header.to < taken.next || header.to == taken.next && header.from < header.to {
+            return Ok(false);
+        }
+        if let Load::Items(items) = load {
+            items.retain(|(next, _)| *next > taken.next);
+        }
+        *taken = Sender { next: header.to, high: taken.high.max(known(header.high)), stamp: *stamp };
+        Ok(true)
+    }
+
+    /// Moves the clock on, after the batch's events. Gives the time that has passed with every sender idle.
+    pub fn follow(&mut self, header: &Header, clock: &mut Clock) -> Millis {
+        let latest = self.peers.values().map(|peer| peer.ticked).max().unwrap_or_default();
+        let Some(peer) = self.peers.get_mut(&header.sender) else { return 0 };
+        peer.ticked = (peer.ticked + header.elapsed.min(LEEWAY)).max(latest - LEEWAY);
+        peer.unspent = if peer.idle && header.idle { (peer.unspent + header.elapsed).min(2 * SILENCE) } else { 0 };
+        (peer.idle, peer.end) = (header.idle, header.end.or(peer.end));
+
+        let is_idle = |peer: &Peer| peer.idle && latest - peer.ticked <= SILENCE;
+        let all_idle = self.peers.values().all(is_idle);
+        // A stage-1 task that says it is idle may only be slower than the others to hear of new events.
+        let steps_aside = |peer: &Peer| is_idle(peer) && (all_idle || self.seat.stage == Stage::Ingest);
+        // Those that hold the watermark go first, so that it never passes one of them.
+        for peer in self.peers.values().filter(|peer| !steps_aside(peer)) {
+            clock.hold(peer.lane);
+        }
+        for peer in self.peers.values() {
+            let presence = if steps_aside(peer) { Presence::Idle } else { Presence::Active };
+            clock.set(peer.lane, peer.taken.and_then(|taken| taken.high).unwrap_or(Millis::MIN), presence);
+        }
+        let passed = self.peers.values().map(|peer| peer.unspent).min().filter(|_| all_idle).unwrap_or_default();
+        self.peers.values_mut().for_each(|peer| peer.unspent -= passed);
+        passed
+    }
+
+    pub fn describe(&self, clock: &Clock, progress: &mut Progress) {
+        progress.input = self.next;
+        progress.senders.extend(self.peers.iter().filter_map(|(name, peer)| Some((name.clone(), peer.taken?))));
+        let partitions = self.peers.iter().filter(|_| self.seat.stage == Stage::Ingest).map(|(name, peer)| Partition {
+            name: name.clone(),
+            position: peer.taken.unwrap_or_default().next,
+            end: peer.end,
+            watermark: known(clock.watermark_of(peer.lane)),
+            state: clock.presence(peer.lane),
+        });
+        progress.partitions = partitions.collect();
+    }
+}
+
+fn gap(seat: Seat, header: &Header, next: u64) -> Error {
+    Error::failure(format!("{} has missed records of {}", seat.task(), header.sender))
+        .detail(format!("it has taken all before {next}, and the next batch starts at {}", header.from))
+        .hint("an internal topic has lost records; docs/operations.md says how to go on")
+}
