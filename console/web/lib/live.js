@@ -15,7 +15,7 @@ export async function pause(millis) {
 }
 
 /** @param {Node} region */
-function holdsSelection(region) {
+export function holdsSelection(region) {
   const selection = getSelection();
   return selection?.isCollapsed === false && region.contains(selection.anchorNode);
 }

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { DAY, HOUR } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { go, here, integer, link } from "../lib/route.js";
-import { status } from "../lib/status.js";
+import { recent, status } from "../lib/status.js";
 import { keyText } from "../ui/alerts.js";
 import { MOST_ROWS, download, search, segments, select } from "../ui/controls.js";
 import { eventsCard } from "../ui/events.js";
@@ -18,13 +18,14 @@ import { figures, windowChart } from "../ui/window-chart.js";
 
 /** @type {Record<string, number>} */
 const RANGES = { "1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY };
+const FAIR_WINDOWS = 24;
 
 /**
  * The shortest range that shows a fair number of windows.
  * @param {Aggregation} aggregation
  */
 export function usualRange({ slide }) {
-  const [name, span] = Object.entries(RANGES).find(([, span]) => span >= 24 * slide) ?? ["30d", 30 * DAY];
+  const [name, span] = Object.entries(RANGES).find(([, span]) => span >= FAIR_WINDOWS * slide) ?? ["30d", 30 * DAY];
   return { name, span };
 }
 
@@ -102,6 +103,18 @@ async function seriesCards(visit, aggregation, subject, newest) {
   return [top, await eventsCard(visit, window, stats ? h("div", { class: "figures" }, stats) : null)];
 }
 
+/**
+ * Where to look first, if the URL does not say.
+ * @param {Aggregation} aggregation
+ * @param {AbortSignal} signal
+ */
+async function newestAlert({ name, slide }, signal) {
+  const { start: from } = recent(await status(), FAIR_WINDOWS * slide);
+  /** @type {Listing<Alert>} */
+  const { items } = await get("/alerts", { aggregation: name, from, order: "newest", limit: 1 }, signal);
+  return items[0];
+}
+
 /** @type {Page} */
 export async function explorePage(visit) {
   const { query, signal } = visit;
@@ -110,7 +123,8 @@ export async function explorePage(visit) {
   if (!aggregation) return page({ title: "Explore" }, empty("No aggregation is configured"));
   /** @type {Known} */
   const all = await get("/series", { aggregation: aggregation.name, limit: 1 }, signal);
-  const type = query.get("type") ?? all.types[0];
+  const lead = query.has("type") ? undefined : await newestAlert(aggregation, signal);
+  const type = query.get("type") ?? lead?.type ?? all.types[0];
   const names = aggregations.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
   const actions = [
     select("Aggregation", names, aggregation.name, (name) => go(link("/explore", { aggregation: name }))),
@@ -124,8 +138,9 @@ export async function explorePage(visit) {
   /** @type {Known} */
   const known = await get("/series", { aggregation: aggregation.name, type, contains: query.get("find") }, signal);
   known.items.sort((a, b) => a.key.localeCompare(b.key, "en", { numeric: true }));
+  const alerted = known.items.find(({ key }) => key === lead?.principals);
   // A key that has been quiet for long is not listed, but can be typed in full.
-  const key = (known.items.length ? null : query.get("find")) ?? query.get("key") ?? known.items[0]?.key;
+  const key = (known.items.length ? null : query.get("find")) ?? query.get("key") ?? (alerted ?? known.items[0])?.key;
   const newest = known.items.find((series) => series.key === key)?.windowStart;
   const cards =
     key === undefined

@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { h, svg, swap } from "../lib/dom.js";
 import { HOUR, NONE, clock, compact, counted, duration, moment, number, period } from "../lib/format.js";
-import { live } from "../lib/live.js";
+import { holdsSelection, live } from "../lib/live.js";
 import { link } from "../lib/route.js";
 import { RATE_SPAN, onStatus, rates, recent, status } from "../lib/status.js";
 import { alertLink, alertTable, alertTone } from "../ui/alerts.js";
@@ -146,7 +146,7 @@ export async function overviewPage({ signal }) {
     swap(stale, !status && notice("warn", { message: "These figures are the last that weir gave" }));
     if (!status) return;
     swap(top, headline(status));
-    swap(lower, details(status));
+    if (!holdsSelection(lower)) swap(lower, details(status));
   }, signal);
   return page({ title: "Overview", about: first.store }, stale, top, lower, alerts);
 }
