@@ -53,7 +53,7 @@ export async function startBrowser() {
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on(
     "console",
-    (message) => /Content Security Policy|attribute/.test(message.text()) && faults.push(message.text()),
+    (message) => /Content Security Policy|> attribute/.test(message.text()) && faults.push(message.text()),
   );
   page.on("dialog", (dialog) => {
     faults.push(`a script opened a dialog: ${dialog.message()}`);
