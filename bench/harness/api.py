@@ -21,7 +21,11 @@ WORKFLOW = {
     "name": "hot",
     "type": "reading",
     "match": "value > 80",
-    "rules": {"hot": "matches >= 1", "rising": "size(history) > 0 && avg > history[0].avg", "unstable": "variance > 25"},
+    "rules": {
+        "hot": "matches >= 1",
+        "rising": "size(history) > 0 && avg > history[0].avg",
+        "unstable": "variance > 25",
+    },
     "flow": {"all": ["hot", {"any": ["rising", "unstable"]}]},
 }
 
