@@ -67,6 +67,7 @@ async function show() {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   }
+  if (isNew) main.querySelector(".scrolls [aria-current]")?.scrollIntoView({ block: "nearest" });
   main.querySelector("[data-reveal]")?.scrollIntoView({ block: "nearest" });
   shownPath = place.path;
 }

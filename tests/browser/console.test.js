@@ -17,7 +17,7 @@ const open = (fragment) => page.goto(`${demo.address}#${fragment}`);
 const card = (name) => page.getByRole("region", { name });
 const link = (name) => page.getByRole("link", { name }).first();
 const button = (name, within = page) => within.getByRole("button", { name, exact: true });
-const sees = (text, within = page) => within.getByText(text).first().waitFor();
+const sees = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
 const figure = async (name, within) =>
   Number(await within.locator(".stat", { hasText: name }).locator("strong").innerText());
 
@@ -40,7 +40,7 @@ test("the console asks for a token, and again after a wrong one", async () => {
   await signIn(page, "wrong");
   await sees("That token was refused");
   await signIn(page, TOKEN);
-  await sees("boiler-overheat", card("Recent alerts"));
+  await card("Recent alerts").locator(".lane", { hasText: "boiler-overheat" }).waitFor();
   await sees("duplicate", card("Where every record went"));
 });
 
@@ -78,14 +78,14 @@ test("a rule author finds an alert, reads its events, edits, backtracks, publish
   assert.ok(await button("Publish").isDisabled());
 
   // The lower limit catches two warm boilers, and the new condition lets the hottest go.
-  await editor.fill(source.replace("limit: 80", "limit: 76").replace(">= 3", '>= 3 && key != "boiler-01"'));
+  await editor.fill(source.replace("limit: 80", "limit: 74").replace(">= 3", '>= 3 && key != "boiler-01"'));
   await button("Backtrack this draft").click();
   await page.waitForURL(/job=/);
   // The draft and its backtrack survive this.
   await page.reload();
   const backtrack = card("Backtrack");
   await backtrack
-    .getByRole("row", { name: /added.*boiler-05/ })
+    .getByRole("row", { name: /added.*boiler-0[56]/ })
     .first()
     .waitFor();
   await backtrack
@@ -98,7 +98,7 @@ test("a rule author finds an alert, reads its events, edits, backtracks, publish
 
   await confirm("Publish");
   await sees("version 2 active");
-  assert.match(await page.locator(".code-line.added").first().innerText(), /limit: 76/);
+  assert.match(await page.locator(".code-line.added").first().innerText(), /limit: 74/);
   assert.equal((await demo.api("/workflows/10001")).active, 2);
 
   await confirm("Roll back");
@@ -109,6 +109,8 @@ test("a rule author finds an alert, reads its events, edits, backtracks, publish
   await editor.fill(source.replace("limit: 80", "limit: 85"));
   await confirm("Publish as shadow", "Publish");
   await sees("version 3 in shadow");
+  await confirm("Promote");
+  await sees("version 3 active");
 });
 
 test("a backtrack shows its progress, and can be cancelled", async () => {
@@ -130,7 +132,7 @@ test("a reject is corrected and replayed", async () => {
   await open("/rejects?reason=bad_time");
   await page.getByRole("table").getByRole("link").first().click();
   await button("Replay").click();
-  await sees("Rejected again");
+  await sees("still rejected");
   const payload = page.getByRole("textbox", { name: "Payload" });
   await payload.fill((await payload.inputValue()).replace('"yesterday"', String(Date.now())));
   await button("Replay").click();
@@ -183,6 +185,21 @@ alert: {message: "{key}", severity: warning}
     assert.ok(fields.includes(`'${FORMULA}`));
     assert.ok(!fields.some((field) => /^"?=/.test(field)));
   }
+});
+
+test("polling waits while the tab is hidden", async () => {
+  const order = await page.evaluate(async () => {
+    const { pause } = await import("/assets/lib/live.js");
+    const order = [];
+    Object.defineProperty(document, "hidden", { value: true, configurable: true });
+    const polled = pause(0).then(() => order.push("polled"));
+    await new Promise((wake) => setTimeout(wake, 20));
+    delete document.hidden;
+    order.push("shown");
+    document.dispatchEvent(new Event("visibilitychange"));
+    return polled.then(() => order);
+  });
+  assert.deepEqual(order, ["shown", "polled"]);
 });
 
 test("no page is wider than a phone", async () => {

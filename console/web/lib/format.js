@@ -70,6 +70,19 @@ export function duration(millis) {
 }
 
 /**
+ * A sentence of the server's, with its times as the rest of the page has them.
+ * @param {string} text
+ */
+export function sentence(text) {
+  const local = (/** @type {string} */ iso) => {
+    const time = Date.parse(iso);
+    return date(time) === date(Date.now()) ? clock(time) : moment(time);
+  };
+  const plain = text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, local).replace(/(?<=\d[dhms])\d+ms\b/g, "");
+  return `${plain.charAt(0).toUpperCase()}${plain.slice(1)}.`;
+}
+
+/**
  * Any JSON value, with no digit lost.
  * @param {unknown} value
  */

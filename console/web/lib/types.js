@@ -19,7 +19,6 @@
  * @typedef {{ read: number, stored: number, duplicate: number, rejected: number, empty: number }} Outcomes
  * @typedef {Outcomes & { alerts: number, aggregations: Record<string, Lateness>,
  *   reasons?: Record<string, number> }} Counts
- * @typedef {Outcomes & { rejects: { reason: string, detail: string }[] }} Receipt
  * @typedef {{ name: string, position: number, lag: number | null, watermark: number | null, state: string }} Partition
  * @typedef {{ name: string, size: number, slide: number, measures: string[], openKeys: number,
  *   oldestOpen: (Period & { why: string }) | null }} Aggregation
@@ -40,7 +39,8 @@
 /**
  * @typedef {{ alertId: string, workflowVersion: string, name: string, severity: string | null,
  *   principals: string | null, type: string | null, message: string | null, state: string, shadow: number,
- *   windowStart: number, resolvedWindowStart: number | null, firedAt: number, outputs: string | null }} Alert
+ *   windowStart: number, resolvedWindowStart: number | null, firedAt: number, outputs: string | null,
+ *   trace: string | null }} Alert
  * @typedef {{ result?: boolean, error?: string, skipped?: boolean }} Verdict
  * @typedef {Verdict & { node: string, name?: string, children?: FlowNode[], role?: string, weight?: number,
  *   atLeast?: number, outputs?: Record<string, string> }} FlowNode

@@ -30,8 +30,8 @@ function episode(alert) {
     ["Type", alert.type],
     ["Workflow", h("a", { href: link(`/workflows/${id}`, { version }) }, `${alert.name}, version ${version}`)],
     ["Window", when(alert.windowStart)],
-    ["Raised", when(alert.firedAt)],
     ["Resolved", end == null ? "not yet" : [when(end), `, after ${lasted(alert)}`]],
+    ["Judged at", when(alert.firedAt)],
     ...outputs,
     ["Id", h("code", {}, alert.alertId)],
   ]);
@@ -77,7 +77,7 @@ export async function alertPage(visit) {
     live(visit.signal, 10_000, async () => (alert.state === "firing" ? (await load()).alert : alert), episode),
     evidence(visit, explanation),
   ]);
-  const why = trace.silentFor ? empty(`The key sent nothing for ${trace.silentFor}`) : padded(flowTree(trace));
+  const why = padded(flowTree(trace));
   const edit = link(`/workflows/${alert.workflowVersion.split(":")[0]}/edit`);
   const actions = h("a", { class: "button", href: edit }, "Edit the workflow");
   return page(

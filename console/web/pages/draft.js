@@ -125,7 +125,7 @@ export async function draftPage(visit) {
   const parent = workflow ? [workflow.name, link(`/workflows/${workflow.id}`)] : ["Workflows", "#/workflows"];
   return page(
     { title: workflow ? `Edit ${workflow.name}` : "New workflow", parent, actions },
-    h("div", { class: "halves top" }, text, h("div", { class: "stack" }, backtrack.element, compared)),
+    h("div", { class: "halves top" }, h("div", { class: "stack" }, text, compared), backtrack.element),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h, svg, swap } from "../lib/dom.js";
-import { HOUR, NONE, clock, compact, counted, duration, moment, number, period } from "../lib/format.js";
+import { HOUR, NONE, clock, compact, counted, duration, moment, number, period, sentence } from "../lib/format.js";
 import { holdsSelection, live } from "../lib/live.js";
 import { link } from "../lib/route.js";
 import { RATE_SPAN, onStatus, rates, recent, status } from "../lib/status.js";
@@ -14,7 +14,8 @@ import { timeline } from "../ui/timeline.js";
 
 /** @import { Aggregation, Alert, Counts, Listing, Page, Status, Tone } from "../lib/types.js" */
 
-const [FIRING_SHOWN, MOST_MARKS] = [6, 500];
+const [FIRING_SHOWN, MOST_MARKS] = [6, 200];
+const FIRING = link("/alerts", { state: "firing" });
 
 function sparkline() {
   const points = rates();
@@ -38,9 +39,13 @@ function headline({ now, watermark, partitions, firing, counts }) {
   speed.append(sparkline());
   return [
     speed,
-    stat("Lag", lag, lags.length ? `unread, in ${counted(partitions.length, "partition")}` : "no source has a backlog"),
+    stat("Lag", lag, lags.length ? `unread, in ${counted(partitions.length, "partition")}` : "no source reports one"),
     stat("Watermark", watermark == null ? NONE : clock(watermark, 1), behind),
-    stat("Firing", number(firing), `of ${counted(counts.alerts, "alert")} so far`),
+    stat(
+      "Open episodes",
+      h("a", { class: "name", href: FIRING }, number(firing)),
+      `of ${counted(counts.alerts, "alert")} so far`,
+    ),
   ];
 }
 
@@ -89,7 +94,7 @@ function openWindow({ name, openKeys, oldestOpen }, counts) {
     "li",
     {},
     h("div", { class: "row spread" }, title, oldestOpen && muted(period(oldestOpen.start, oldestOpen.end))),
-    h("p", {}, oldestOpen?.why ?? "No window with events is open."),
+    h("p", {}, sentence(oldestOpen?.why ?? "no window with events is open")),
     h(
       "small",
       {},
@@ -123,13 +128,15 @@ function alertCards({ span, firing, lately }) {
   const marks = lately.items.map((alert) => ({
     lane: alert.name,
     start: alert.windowStart,
-    end: alert.resolvedWindowStart ?? span.end,
+    // A join's alert is about one moment, and most never resolve.
+    end: JSON.parse(alert.trace ?? "{}").window ? (alert.resolvedWindowStart ?? span.end) : undefined,
+    isOver: alert.state === "resolved",
     tone: alertTone(alert),
     title: alert.message ?? alert.name,
     href: alertLink(alert),
   }));
   marks.sort((a, b) => a.lane.localeCompare(b.lane));
-  const all = h("a", { href: link("/alerts", { state: "firing" }) }, firing.next ? "More are firing" : "Open the list");
+  const all = h("a", { href: FIRING }, firing.next ? "More are firing" : "Open the list");
   const shown = lately.next ? `the newest ${marks.length}` : period(span.start, span.end);
   return [
     marks.length > 0 && card("Recent alerts", shown, padded(timeline("Recent alerts", span, marks))),
@@ -139,7 +146,7 @@ function alertCards({ span, firing, lately }) {
 
 /** @type {Page} */
 export async function overviewPage({ signal }) {
-  const [first, alerts] = await Promise.all([status(), live(signal, 5000, () => loadAlerts(signal), alertCards)]);
+  const [first, alerts] = await Promise.all([status(), live(signal, 10_000, () => loadAlerts(signal), alertCards)]);
   const stale = h("div", { class: "contents" });
   const [top, lower] = [h("div", { class: "stats" }, headline(first)), h("div", { class: "halves" }, details(first))];
   onStatus((status) => {
@@ -148,5 +155,5 @@ export async function overviewPage({ signal }) {
     swap(top, headline(status));
     if (!holdsSelection(lower)) swap(lower, details(status));
   }, signal);
-  return page({ title: "Overview", about: first.store }, stale, top, lower, alerts);
+  return page({ title: "Overview", about: `On ${first.store}` }, stale, top, lower, alerts);
 }

@@ -9,10 +9,10 @@ import { status } from "../lib/status.js";
 import { code, editor } from "../ui/code.js";
 import { MOST_ROWS, download, pager, search, segments } from "../ui/controls.js";
 import { toast } from "../ui/dialogs.js";
-import { badge, button, card, empty, facts, muted, notice, padded, page, when } from "../ui/parts.js";
+import { badge, button, card, empty, facts, failure, muted, notice, padded, page, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
-/** @import { Listing, Page, Receipt, Reject, Visit } from "../lib/types.js" */
+/** @import { Listing, Outcomes, Page, Reject, Visit } from "../lib/types.js" */
 
 const REASONS = ["invalid_json", "invalid_event", "bad_time", "future", "too_large"];
 
@@ -52,20 +52,20 @@ function correction(reject) {
   const replay = async () => {
     // Unchanged, the stored bytes go in, which may not be the UTF-8 that is shown.
     const payload = area.value === original ? null : area.value;
-    /** @type {Receipt} */
-    const receipt = await post(`/rejects/${encodeURIComponent(reject.ROW)}/replay`, { payload });
-    if (receipt.rejected) {
-      const causes = receipt.rejects.map(({ reason, detail }) => `${reason}: ${detail}`);
-      return swap(verdict, notice("bad", { message: "Rejected again", detail: causes.join("\n") }));
+    try {
+      /** @type {Outcomes} */
+      const { stored, duplicate } = await post(`/rejects/${encodeURIComponent(reject.ROW)}/replay`, { payload });
+      toast(notice("good", { message: `Replayed: ${stored} stored, ${duplicate} duplicate` }));
+      go();
+    } catch (error) {
+      swap(verdict, failure(error));
     }
-    toast(notice("good", { message: `Replayed: ${receipt.stored} stored, ${receipt.duplicate} duplicate` }));
-    go();
   };
   check();
   return [
     element,
     verdict,
-    h("footer", { class: "row" }, button("Replay", replay, "primary"), muted("It counts once.")),
+    h("footer", { class: "row" }, button("Replay", replay, "primary"), muted("A reject can be replayed once.")),
   ];
 }
 

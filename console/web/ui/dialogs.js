@@ -45,7 +45,13 @@ export function confirmed(title, consequence, action) {
 
 /** @param {boolean} wasRefused */
 export async function askToken(wasRefused) {
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", "aria-label": "Token" });
+  const input = h("input", {
+    type: "password",
+    autocomplete: "off",
+    required: true,
+    pattern: "[ -~]+",
+    "aria-label": "Token",
+  });
   const about = "Enter one from http.tokens in weir.yaml. It is kept in this tab only.";
   const content = [h("p", {}, about), wasRefused && h("p", { class: "notice bad" }, "That token was refused."), input];
   // No page can be shown without one.

@@ -64,6 +64,14 @@ function branch(node, rules) {
 }
 
 /** @param {Trace} trace */
-export function flowTree({ flow, rules }) {
+export function flowTree({ flow, rules, silentFor }) {
+  if (silentFor) {
+    const silence = { expression: `no events for ${silentFor}, from a key that was seen before`, inputs: {} };
+    return h(
+      "ul",
+      { class: "flow" },
+      branch({ node: "rule", name: "silent_for", result: true }, { silent_for: silence }),
+    );
+  }
   return h("ul", { class: "flow" }, branch(flow, rules));
 }

@@ -57,7 +57,7 @@ function focusSearch(event) {
 
 /** @param {HTMLElement} main */
 export function shell(main) {
-  const firing = h("span", { class: "badge bad", title: "Firing", hidden: true });
+  const firing = h("span", { class: "badge bad", title: "Open episodes", hidden: true });
   const connection = h("span", { class: "key plain", role: "status" }, "Connecting");
   const build = h("small", { class: "wide muted" });
   const signOut = Object.assign(button("Sign out", forgetToken, "quiet"), { hidden: true });

@@ -5,7 +5,8 @@ import { moment } from "../lib/format.js";
 import { canvas, scale, timeAxis } from "./plot.js";
 
 /** @import { Period, Tone } from "../lib/types.js" */
-/** @typedef {{ lane: string, start: number, end?: number, tone: Tone, title: string, href?: string }} Mark */
+/** @typedef {{ lane: string, start: number, end?: number, tone: Tone, isOver?: boolean, title: string,
+ * href?: string }} Mark */
 
 const [LANE, MOST_LANES, CHARACTER] = [28, 12, 6.8];
 
@@ -27,7 +28,7 @@ export function timeline(label, period, marks) {
       const text = name.length > room ? `${name.slice(0, room - 1)}…` : name;
       return svg("text", { class: "lane", y: nth * LANE + 18 }, svg("title", {}, name), text);
     });
-    const shapes = marks.map(({ lane, start, end, tone, title, href }) => {
+    const shapes = marks.map(({ lane, start, end, tone, isOver, title, href }) => {
       const y = (lanes.includes(lane) ? lanes.indexOf(lane) : lanes.length) * LANE + LANE / 2;
       const left = x(Math.max(start, period.start));
       const shape =
@@ -40,7 +41,7 @@ export function timeline(label, period, marks) {
               rx: 3,
               width: Math.max(5, x(Math.min(end, period.end)) - left),
             });
-      const attributes = { class: `mark ${tone}`, href, tabindex: href && -1 };
+      const attributes = { class: `mark ${tone}${isOver ? " faint" : ""}`, href, tabindex: href && -1 };
       return svg(href ? "a" : "g", attributes, svg("title", {}, `${moment(start)}: ${title}`), shape);
     });
     return [timeAxis(period, x, bottom, 0), texts, shapes.reverse()];

@@ -151,18 +151,19 @@ function makeSelectable(box, { windows, aggregation, selected, href }, cursor, c
 export function windowChart(chart) {
   const { windows, period, selected, aggregation } = chart;
   const values = windows.flatMap((row) => (row.min == null || row.max == null ? [] : [row.min, row.max]));
-  const [barsTop, bottom] = values.length ? [240, 310] : [TOP, 200];
+  const [barsTop, bottom] = values.length ? [250, 316] : [TOP, 200];
   const cursor = svg("rect", { class: "cursor", y: TOP, height: bottom - TOP, width: 0 });
   let x = scale(0, 1, 0, 1);
   const box = canvas(bottom + AXIS, "Windows over time", (width) => {
     x = scale(period.start, period.end, LEFT, width);
     const sides = { left: LEFT, right: width };
     const counts = valueAxis(0, Math.max(...windows.map((row) => row.count)), { ...sides, top: barsTop, bottom }, 1);
-    const upper = { ...sides, top: TOP, bottom: barsTop - 26 };
+    const upper = { ...sides, top: TOP, bottom: barsTop - 42 };
     const value = values.length ? valueAxis(Math.min(...values), Math.max(...values), upper) : null;
     const slot = { width: Math.max(2, x(aggregation.slide) - x(0)), y: TOP, height: bottom - TOP };
     return [
       [counts.axis, value?.axis, timeAxis(period, x, bottom), cursor],
+      value && svg("g", { class: "axis" }, svg("text", { x: LEFT, y: barsTop - 7 }, "events")),
       alertMarks(chart, x, bottom),
       selected != null && svg("rect", { class: "selected", x: x(selected), ...slot }),
       bars(chart, x, counts.y),
