@@ -22,8 +22,9 @@
  * @typedef {{ name: string, position: number, lag: number | null, watermark: number | null, state: string }} Partition
  * @typedef {{ name: string, size: number, slide: number, measures: string[], openKeys: number,
  *   oldestOpen: (Period & { why: string }) | null }} Aggregation
- * @typedef {{ now: number, version: string, store: string, role: string, counts: Counts, watermark: number | null,
- *   firing: number, events: Period | null, partitions: Partition[], aggregations: Aggregation[] }} Status
+ * @typedef {{ now: number, version: string, store: string, role: string, running: boolean, counts: Counts,
+ *   watermark: number | null, firing: number, events: Period | null, partitions: Partition[],
+ *   aggregations: Aggregation[] }} Status
  */
 
 /**
@@ -61,7 +62,7 @@
  *   message?: string | null }} Difference
  * @typedef {{ id: number, state: string, workflow: string | null, from: number | null, progress: number,
  *   summary: { events: number, rows_changed: number, alerts: number, alerts_added: number,
- *   alerts_removed: number } | null, differences?: Difference[], truncated: boolean,
+ *   alerts_removed: number } | null, differences?: Difference[], notes?: string[],
  *   error: Problem | null }} Backtrack
  */
 

@@ -2,7 +2,7 @@
 
 import { get, post } from "../lib/api.js";
 import { h, swap } from "../lib/dom.js";
-import { DAY, HOUR, counted, number } from "../lib/format.js";
+import { DAY, HOUR, counted, number, sentence } from "../lib/format.js";
 import { pause } from "../lib/live.js";
 import { here, integer } from "../lib/route.js";
 import { recent, status } from "../lib/status.js";
@@ -92,6 +92,7 @@ async function outcome(job, signal) {
   const cut = differences.length < alerts_added + alerts_removed ? " Only the first differences are shown." : "";
   return [
     h("div", { class: "figures" }, figures),
+    job.notes?.map((note) => padded(notice("warn", { message: sentence(note) }))),
     await picture(job, differences, signal),
     differences.length ? h("div", { class: "scrolls" }, rows) : empty("The same alerts as before"),
     h("footer", { class: "muted" }, `From ${counted(events, "event")}. Nothing was written or sent.${cut}`),

@@ -7,6 +7,8 @@ import { route } from "../lib/route.js";
 import { onStatus } from "../lib/status.js";
 import { button } from "./parts.js";
 
+/** @import { Status, Tone } from "../lib/types.js" */
+
 /** @type {[path: string, label: string, icon: string][]} */
 const SECTIONS = [
   ["", "Overview", "M3 12h4l3-8 4 16 3-8h4"],
@@ -17,8 +19,16 @@ const SECTIONS = [
 ];
 const THEME = "weir.theme";
 const THEMES = ["auto", "light", "dark"];
-/** @type {Record<string, string>} */
-const ROLES = { owner: "Live", standby: "Standby", serve: "Serving a store" };
+
+/**
+ * @param {Status | null} status
+ * @returns {[string, Tone]}
+ */
+function health(status) {
+  if (!status) return ["No answer", "bad"];
+  if (status.role === "standby") return ["Standby", "plain"];
+  return status.running ? ["Live", "good"] : ["Not running", "warn"];
+}
 
 function themeSwitch() {
   const element = button("", () => apply(THEMES.indexOf(localStorage.getItem(THEME) ?? "") + 1), "quiet");
@@ -62,9 +72,9 @@ export function shell(main) {
   const build = h("small", { class: "wide muted" });
   const signOut = Object.assign(button("Sign out", forgetToken, "quiet"), { hidden: true });
   onStatus((status) => {
-    const state = status ? (ROLES[status.role] ?? status.role) : "No answer";
+    const [state, tone] = health(status);
     if (connection.textContent !== state) swap(connection, state);
-    connection.className = `key ${status ? "good" : "bad"}`;
+    connection.className = `key ${tone}`;
     signOut.hidden = !hasToken();
     if (!status) return;
     firing.hidden = status.firing === 0;
