@@ -11,6 +11,8 @@ struct Shared {
     stopped: AtomicBool,
     lose_answer: AtomicBool,
     answered_bytes: AtomicUsize,
+    /// Held while nothing is to pass.
+    stall: Mutex<()>,
 }
 
 pub struct Proxy {
@@ -49,6 +51,12 @@ impl Proxy {
         self.shared.lose_answer.store(true, SeqCst);
     }
 
+    /// Holds back all traffic for a while, and returns when it flows again.
+    pub fn stall(&self, time: std::time::Duration) {
+        let _stall = self.shared.stall.lock().unwrap();
+        std::thread::sleep(time);
+    }
+
     /// How much the server has sent.
     pub fn answered_bytes(&self) -> usize {
         self.shared.answered_bytes.load(SeqCst)
@@ -67,6 +75,7 @@ impl Shared {
     fn relay(&self, mut from: TcpStream, mut to: TcpStream, answers: bool) {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            drop(self.stall.lock());
             self.answered_bytes.fetch_add(if answers { length } else { 0 }, SeqCst);
             if (answers && self.lose_answer.swap(false, SeqCst)) || to.write_all(&buffer[..length]).is_err() {
                 break;

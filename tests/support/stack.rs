@@ -6,6 +6,13 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde_json::Value;
 
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack");
+
+/// Starts, stops or kills one of the servers.
+pub fn control(action: &str, server: &str) {
+    assert!(Command::new(SCRIPT).args([action, server]).status().unwrap().success(), "stack {action} {server}");
+}
+
 fn address(port: u16) -> String {
     let offset = std::env::var("STACK_PORT_OFFSET").map_or(0, |offset| offset.parse().expect("STACK_PORT_OFFSET"));
     format!("127.0.0.1:{}", port + offset)
@@ -33,7 +40,7 @@ pub fn unique_name() -> String {
 
 /// One session for the whole binary, since a JVM takes seconds to start. It ends when its input closes.
 static SESSION: LazyLock<Mutex<Child>> = LazyLock::new(|| {
-    let mut stack = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack"));
+    let mut stack = Command::new(SCRIPT);
     Mutex::new(
         stack.args(["sql", "--lines"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("deploy/stack sql"),
     )
