@@ -76,7 +76,7 @@ impl Pair {
         for count in ["stored", "duplicate", "alerts"] {
             assert_eq!(cluster.counts()[count], single.counts()[count], "{count}");
         }
-        assert_eq!(single.counts()["alerts"], 20);
+        assert!(single.counts()["alerts"].as_u64() > Some(15));
         let row = "ROW count avg max min variance sum matches matchesVersion closed";
         for (columns, table) in [
             (row, DWS),

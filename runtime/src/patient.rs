@@ -14,7 +14,6 @@ pub struct Patient {
     store: Arc<dyn Store>,
     longest_pause: Duration,
     down: AtomicBool,
-    given_up: AtomicBool,
 }
 
 impl Patient {
@@ -23,7 +22,7 @@ impl Patient {
     }
 
     pub fn with_longest_pause(store: Arc<dyn Store>, longest_pause: Duration) -> Arc<Self> {
-        Arc::new(Self { store, longest_pause, down: AtomicBool::new(false), given_up: AtomicBool::new(false) })
+        Arc::new(Self { store, longest_pause, down: AtomicBool::new(false) })
     }
 
     /// The store, whose calls are made once.
@@ -35,16 +34,11 @@ impl Patient {
         !self.down.load(Ordering::Relaxed)
     }
 
-    /// From now on, an outage is an error.
-    pub fn give_up(&self) {
-        self.given_up.store(true, Ordering::Relaxed);
-    }
-
     pub fn retry<T>(&self, mut call: impl FnMut(&dyn Store) -> Result<T>) -> Result<T> {
         let mut pause = self.longest_pause / 32;
         loop {
             match call(&*self.store) {
-                Err(error) if error.kind == ErrorKind::Unavailable && !self.given_up.load(Ordering::Relaxed) => {
+                Err(error) if error.kind == ErrorKind::Unavailable => {
                     if !self.down.swap(true, Ordering::Relaxed) {
                         tracing::warn!("the store is away; weir keeps trying, and loses nothing: {error}");
                     }

@@ -62,6 +62,11 @@ impl Rejects {
 }
 
 impl Lookup {
+    pub fn of_all(common: Common) -> Self {
+        let (period, principal, event_type, aggregation) = (Period { from: None, to: None }, None, None, None);
+        Self { period, principal, event_type, aggregation, limit: None, csv: false, print_sql: false, common }
+    }
+
     pub fn run(self, subject: Subject, reason: Option<String>) -> anyhow::Result<ExitCode> {
         let Self { period, principal, event_type, aggregation, limit, csv, print_sql, common } = self;
         let config = common.config()?;

@@ -37,16 +37,24 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// To the source's first topic, which must exist.
+    /// To the source's first topic. Like any producer, it has the brokers make the topic if they do that.
     pub fn connect(settings: &Kafka) -> Result<Self> {
         let topic = settings.topics.first().ok_or_else(|| Error::usage("source.kafka.topics is empty"))?.clone();
-        kafka::check(&Kafka { topics: vec![topic.clone()], ..settings.clone() })?;
         let mut config = kafka::client_config(&settings.brokers, &settings.properties);
         config.set("compression.type", "gzip").set("compression.level", "1").set("enable.idempotence", "true");
         config.set("queue.buffering.max.kbytes", "32768");
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
         let producer = config.create_with_context(FirstFailure::default());
-        let producer = producer.map_err(|error| Error::usage("Kafka's client refuses its settings").detail(error))?;
+        let producer: BaseProducer<_> = producer.map_err(kafka::refused_settings)?;
+        // The check below says what is wrong, if anything is.
+        let has_topic = || {
+            let metadata = producer.client().fetch_metadata(Some(&topic), Duration::from_secs(2));
+            metadata.map(|metadata| metadata.topics().iter().all(|topic| topic.error().is_none()))
+        };
+        for _ in (0..20).take_while(|_| has_topic() == Ok(false)) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        kafka::check(&Kafka { topics: vec![topic.clone()], ..settings.clone() })?;
         Ok(Self { producer, topic, sent: 0 })
     }
 

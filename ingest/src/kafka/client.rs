@@ -29,16 +29,18 @@ pub fn set_default(config: &mut ClientConfig, key: &str, value: impl ToString) {
 }
 
 pub fn create(config: &ClientConfig) -> Result<Client> {
-    config.create_with_context(Listener::default()).map_err(|error| {
-        // The error's own text would repeat the value, which may be a password.
-        let detail = match error {
-            KafkaError::ClientConfig(_, cause, key, _) => format!("{key}: {cause}"),
-            other => other.to_string(),
-        };
-        Error::usage("Kafka's client refuses its settings")
-            .detail(detail)
-            .hint("source.kafka.properties takes librdkafka's names, such as security.protocol and sasl.username")
-    })
+    config.create_with_context(Listener::default()).map_err(refused_settings)
+}
+
+pub fn refused_settings(error: KafkaError) -> Error {
+    // The error's own text would repeat the value, which may be a password.
+    let detail = match error {
+        KafkaError::ClientConfig(_, cause, key, _) => format!("{key}: {cause}"),
+        other => other.to_string(),
+    };
+    Error::usage("Kafka's client refuses its settings")
+        .detail(detail)
+        .hint("source.kafka.properties takes librdkafka's names, such as security.protocol and sasl.username")
 }
 
 /// Keeps the reason for the last failure, which librdkafka gives only to a callback.

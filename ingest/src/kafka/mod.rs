@@ -22,7 +22,7 @@ use weir_schemas::Result;
 use weir_schemas::config::Kafka;
 
 use self::client::Client;
-pub use self::client::{client_config, set_default};
+pub use self::client::{client_config, refused_settings, set_default};
 use self::poll::Poller;
 use self::survey::{Offsets, Survey, Surveyor};
 use crate::inbox::Inbox;

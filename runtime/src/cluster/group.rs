@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use weir_ingest::kafka::set_default;
+use weir_ingest::kafka::{refused_settings, set_default};
 use weir_schemas::config::Kafka;
 use weir_schemas::{Error, Result};
 
@@ -33,7 +33,7 @@ impl Group {
             set_default(&mut config, "heartbeat.interval.ms", 1000);
         }
         set_default(&mut config, "topic.metadata.refresh.interval.ms", 10_000);
-        let consumer: BaseConsumer<Quiet> = config.create_with_context(Quiet).map_err(refused)?;
+        let consumer: BaseConsumer<Quiet> = config.create_with_context(Quiet).map_err(refused_settings)?;
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map_err(refused)?;
         Ok(Self { name: name.into(), consumer, assigned: Partitions::new() })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
-use weir_ingest::kafka::set_default;
+use weir_ingest::kafka::{refused_settings, set_default};
 use weir_schemas::config::Config;
 use weir_schemas::{Error, ErrorKind, Millis, Result};
 
@@ -108,7 +108,7 @@ impl<'a> Feed<'a> {
         ] {
             set_default(&mut config, key, value);
         }
-        let consumer: BaseConsumer<Quiet> = config.create_with_context(Quiet).map_err(refused)?;
+        let consumer: BaseConsumer<Quiet> = config.create_with_context(Quiet).map_err(refused_settings)?;
         let (mut list, start) =
             (TopicPartitionList::new(), next.map_or(Offset::Beginning, |next| Offset::Offset(next as i64)));
         list.add_partition_offset(&topic, seat.shard as i32, start)

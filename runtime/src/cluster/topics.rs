@@ -12,7 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message as _, Offset, TopicPartitionList};
-use weir_ingest::kafka::{client_config, set_default};
+use weir_ingest::kafka::{client_config, refused_settings, set_default};
 use weir_schemas::config::Kafka;
 use weir_schemas::{Error, Millis, Result, codec};
 
@@ -34,10 +34,7 @@ pub fn client(kafka: &Kafka) -> ClientConfig {
 }
 
 pub fn refused(cause: KafkaError) -> Error {
-    // The error's own text would repeat the value, which may be a password.
-    let detail =
-        if let KafkaError::ClientConfig(_, why, key, _) = &cause { format!("{key}: {why}") } else { cause.to_string() };
-    Error::failure("Kafka's client cannot go on").detail(detail)
+    Error::failure("Kafka's client cannot go on").detail(cause)
 }
 
 /// Outages are reported by the source's reader; librdkafka would repeat them for each client.
@@ -82,8 +79,8 @@ impl Topics {
         let executor = tokio::runtime::Builder::new_current_thread().build();
         let topics = Self {
             kafka: kafka.clone(),
-            admin: client(kafka).create_with_context(Quiet).map_err(refused)?,
-            producer: producer.create_with_context(Quiet).map_err(refused)?,
+            admin: client(kafka).create_with_context(Quiet).map_err(refused_settings)?,
+            producer: producer.create_with_context(Quiet).map_err(refused_settings)?,
             executor: Mutex::new(executor.map_err(|cause| Error::failure("cannot start an executor").detail(cause))?),
         };
         [Stage::Ingest, Stage::Aggregate]

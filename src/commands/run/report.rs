@@ -1,28 +1,41 @@
 //! The closing report of a run: its counts, then anything that a person should act on.
 
-use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use weir_runtime::counts::Counts;
 use weir_runtime::live::Report;
+use weir_runtime::lookup::Subject;
 use weir_schemas::Error;
 use weir_schemas::config::{Config, TooLate};
 use weir_schemas::zone::iso;
 
 use crate::commands::Common;
+use crate::commands::lookup::Lookup;
 use crate::output::{self, counted, grouped};
 
-pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) -> io::Result<()> {
+/// A store with no more windows and alerts than this is shown whole.
+const FEW_ROWS: u64 = 40;
+
+pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) -> anyhow::Result<()> {
     if common.json {
         notes(report, config, common).iter().for_each(|note| eprintln!("note: {note}"));
-        return output::json_line(&report.counts);
+        return Ok(output::json_line(&report.counts)?);
     }
     output::line(summary(&report.counts, &format!(" in {:.1} s", took.as_secs_f64())))?;
+    let (all, has_rows) = (&report.progress.counts, report.counts.aggregations.values().any(|counts| counts.rows > 0));
+    let is_small = config.store.hbase.is_none()
+        && all.aggregations.values().map(|it| it.rows).sum::<u64>() + all.alerts <= FEW_ROWS;
+    for (subject, any) in [(Subject::Windows, has_rows), (Subject::Alerts, report.counts.alerts > 0)] {
+        if is_small && any {
+            output::line("")?;
+            Lookup::of_all(common.clone()).run(subject, None)?;
+        }
+    }
     for note in notes(report, config, common) {
         output::line(format_args!("\nnote: {note}"))?;
     }
-    if report.counts.stored > 0 {
+    if report.counts.stored > 0 && !is_small {
         let flags = common.flags();
         output::line(format_args!("\nLook at the results with `weir windows{flags}` and `weir alerts{flags}`."))?;
     }
