@@ -153,7 +153,8 @@ impl Journal {
     /// Visits the last change of each key in the layers from `first` on, deletes too, holding one chunk at a time.
     fn visit_latest(&mut self, first: usize, visit: &mut dyn FnMut(&Self, Change<'_>) -> Result<()>) -> Result<()> {
         let mut seen = HashSet::default();
-        for layer in self.pointer.layers[first..].to_vec().into_iter().rev() {
+        let newest_first: Vec<Blob> = self.pointer.layers[first..].iter().rev().copied().collect();
+        for layer in newest_first {
             for chunk in (0..layer.chunks).rev() {
                 let bytes = layer.read(&*self.store, &self.task, chunk)?;
                 let changes = Changes::parse(&bytes)?.into_iter().rev();
