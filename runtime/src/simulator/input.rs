@@ -152,7 +152,8 @@ impl Producer<'_> {
 pub fn partitions(rng: &mut Rng, in_order: bool) -> (Vec<Vec<Record>>, f64) {
     let mut partitions = vec![Vec::new(); rng.usize(1..4)];
     let principals = &["ann", "bo:b", ""][..rng.usize(1..4)];
-    let (level, records) = (pick(rng, &[0.0, 0.0, 1e9]), rng.usize(10..70));
+    let most = if one_in(rng, 10) { 80 } else { 28 };
+    let (level, records) = (pick(rng, &[0.0, 0.0, 1e9]), rng.usize(8..most));
     let mut producer = Producer { rng, in_order, now: START, level, principals, sent: Vec::new() };
     for place in 0..records {
         let partition = producer.rng.usize(..partitions.len());

@@ -113,7 +113,7 @@ impl Owner {
         let (mut journal, mut task, history) =
             recover(&world.scenario, store, &clock, rng.u64(..), |task| world.history_of(task.progress()))?;
         journal.folding = Folding { most_layers: rng.usize(1..6), slack_bytes: pick(&mut rng, &[0, 1 << 20]) };
-        task.commit_bytes = pick(&mut rng, &[200, 1500, 1500, 5000, 1 << 20]);
+        task.commit_bytes = pick(&mut rng, &[300, 1500, 3000, 6000, 1 << 20]);
         let published = journal.pointer().commit;
         let (fed, planned, sealed, committed, unacknowledged) = Default::default();
         let (pause, phase, last_sealed) = (None, Phase::Reading, published);

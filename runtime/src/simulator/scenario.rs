@@ -114,7 +114,7 @@ pub struct Scenario {
 
 impl Aggregation {
     fn new(rng: &mut Rng, place: usize) -> Self {
-        let (size, slide) = pick(rng, &[(10, 10), (10, 10), (60, 60), (7, 7), (30, 10), (25, 10), (120, 60), (44, 4)]);
+        let (size, slide) = pick(rng, &[(10, 10), (10, 10), (60, 60), (7, 7), (30, 10), (25, 10), (120, 60), (36, 4)]);
         Self {
             name: format!("g{place}"),
             size: size * SECOND,
@@ -224,7 +224,7 @@ impl Author<'_> {
              alert: {{for: {}, cooldown: {}s, on_empty: {}{}}}",
             counter.above,
             rng.u8(2..4),
-            pick(rng, &["on_close", "on_close", "on_update"]),
+            pick(rng, &["on_close", "on_update"]),
             pick(rng, &[1, 1, 2, 3]),
             pick(rng, &[0, 0, 45]),
             pick(rng, &["resolve", "resolve", "keep"]),

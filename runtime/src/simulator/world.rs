@@ -51,7 +51,7 @@ impl World {
             histories: Vec::new(),
             moves: 0,
             has_ended: false,
-            verifications_left: 3,
+            verifications_left: 2,
         });
         Arc::new(Self { scenario, omission, server, time: Arc::new(AtomicI64::new(START + DAY)), state })
     }
