@@ -273,6 +273,13 @@ fn silence() {
 }
 
 #[test]
+fn a_late_event_of_a_forgotten_key_fires_no_window_again() {
+    let silent = "silent_for: 10m, forget_after: 20m, alert: {}";
+    let rig = run(silent, |rig| _ = rig.feed("50 - -").set(0..=0, 60.0).close(9));
+    assert_eq!(rig.states(), ["firing", "resolved"]);
+}
+
+#[test]
 fn state_is_dropped_once_it_is_of_no_use() {
     for workflow in [hot(""), hot("for: 3, cooldown: 1h"), format!("forget_after: 2h, {}", hot("on_empty: keep"))] {
         let rig = run(&workflow, |rig| _ = rig.feed("90 90 90 70 90").close(30));

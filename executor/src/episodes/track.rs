@@ -36,6 +36,11 @@ pub(super) enum Due {
 }
 
 impl Track {
+    /// All that stays of a forgotten key until its windows expire, so that a late event fires none of them again.
+    pub fn forgotten(floor: Option<Index>) -> Self {
+        Self { resolved: floor, ..Self::default() }
+    }
+
     /// The newest closed window with events.
     pub fn newest(&self) -> Option<Index> {
         self.recent.last().map(|(index, _)| *index)
@@ -69,7 +74,7 @@ impl Track {
     }
 
     pub fn due(&self, is_firing: bool, workflow: &Workflow, settings: &AlertSettings, grid: &Grid) -> Option<Due> {
-        let newest = self.newest().or(self.fired)?;
+        let Some(newest) = self.newest().or(self.fired) else { return self.resolved.map(|floor| Due::Drop(floor - 1)) };
         // The window whose close completes this much time in empty windows.
         let completing =
             |span: Span| newest + 1 + (span.millis() - grid.size() + grid.slide() - 1).max(0) / grid.slide();

@@ -90,10 +90,12 @@ impl Step<'_> {
             }
             Due::Resolve(_) if self.is_true_after(self.first_open - 1) => track.quiet_from = self.first_open,
             Due::Resolve(index) => self.resolve(&mut track, index),
-            Due::Forget(index) | Due::Drop(index) => {
+            Due::Forget(index) => {
+                let floor = track.resolved.max(Some(index + 1));
                 self.resolve(&mut track, index);
-                return self.keep(None);
+                track = Track::forgotten(floor);
             }
+            Due::Drop(_) => return self.keep(None),
         }
         self.keep(Some(track));
     }
