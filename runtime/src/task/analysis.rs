@@ -342,6 +342,8 @@ impl Analysis {
             let view = aggregation.view();
             for window in added.revised.filter_map(|index| view.window(&self.series, index)) {
                 self.executor.revised(place, &window, &view, moment.now);
+                // That may set a timer on a window that has already closed.
+                self.due = true;
             }
             let open = *added.open.start().max(judged_from)..=*added.open.end();
             if interest.on_update && !open.is_empty() {
