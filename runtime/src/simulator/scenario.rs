@@ -200,6 +200,7 @@ struct Author<'a> {
     config: &'a Config,
     text: &'a mut String,
     level: f64,
+    evaluations: &'static [&'static str],
     catalog: Catalog,
     compiled: Vec<Arc<Workflow>>,
     counters: Vec<Counter>,
@@ -224,7 +225,7 @@ impl Author<'_> {
              alert: {{for: {}, cooldown: {}s, on_empty: {}{}}}",
             counter.above,
             rng.u8(2..4),
-            pick(rng, &["on_close", "on_update"]),
+            pick(rng, self.evaluations),
             pick(rng, &[1, 1, 2, 3]),
             pick(rng, &[0, 0, 45]),
             pick(rng, &["resolve", "resolve", "keep"]),
@@ -265,8 +266,11 @@ impl Scenario {
         config.memory.recent_events = pick(rng, &[0, 1000, 1 << 20]);
         config.memory.closed_windows = pick(rng, &[0, 0, 3000, 1 << 20]);
 
+        // What `on_update` sees depends on how far a slow partition holds the watermark back, which ODS does not keep.
+        let evaluations = if in_order && partitions.len() > 1 { &["on_close"][..] } else { &["on_close", "on_update"] };
         let (catalog, compiled, counters, active) = Default::default();
-        let mut author = Author { config: &config, text: &mut text, level, catalog, compiled, counters, active };
+        let mut author =
+            Author { config: &config, text: &mut text, level, evaluations, catalog, compiled, counters, active };
         author.publish_counter(rng, false);
         if one_in(rng, 3) {
             let (place, silence) = (settings.aggregations.len() - 1, pick(rng, &[20, 70]));
