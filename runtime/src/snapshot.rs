@@ -92,19 +92,19 @@ impl Snapshot {
         self.tasks.iter().filter_map(|(_, pointer)| pointer.progress.whole_from(config, now)).max()
     }
 
-    /// As of what each task has published; `None` for a task that has not run this aggregation.
-    fn frontiers(&self, aggregation: &str) -> impl Iterator<Item = Option<&Frontier>> {
-        self.pointers(Stage::Aggregate).map(move |pointer| pointer.published.aggregations.get(aggregation))
+    /// As of what each task has published. A task that has not run this aggregation has no rows in it.
+    fn frontiers(&self, aggregation: &str) -> impl Iterator<Item = &Frontier> {
+        self.pointers(Stage::Aggregate).filter_map(move |pointer| pointer.published.aggregations.get(aggregation))
     }
 
     /// Every earlier window has closed, and its rows are in the table. `None` if the aggregation has never run.
     pub fn first_open(&self, aggregation: &str) -> Option<Index> {
-        self.frontiers(aggregation).map(|frontier| Some(frontier?.first_open)).min()?
+        self.frontiers(aggregation).map(|frontier| frontier.first_open).min()
     }
 
     /// Whether the table has the open windows too, as they were at the published commits.
     pub fn has_open_rows(&self, aggregation: &str) -> bool {
-        self.frontiers(aggregation).flatten().all(|frontier| frontier.open_written)
+        self.frontiers(aggregation).all(|frontier| frontier.open_written)
     }
 
     /// The timestamp up to which the rows of a series are settled.

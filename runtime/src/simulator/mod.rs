@@ -3,6 +3,7 @@
 //! A seed decides everything, and runs on one thread. `WEIR_SEEDS=20000` runs that many, and `WEIR_SEED=7` only that one.
 
 mod check;
+mod cluster;
 mod input;
 mod oracle;
 mod owner;
@@ -67,9 +68,18 @@ fn chosen_seeds() -> Range<u64> {
 
 #[test]
 fn the_promises_hold_whatever_fails() {
+    assert_none_fails(|seed| fails(seed, None));
+}
+
+#[test]
+fn the_promises_hold_across_the_exchange() {
+    assert_none_fails(|seed| std::panic::catch_unwind(|| cluster::simulate(seed)).is_err());
+}
+
+fn assert_none_fails(fails: fn(u64) -> bool) {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let failed: Vec<u64> = std::thread::scope(|scope| {
-        let failures = |first| chosen_seeds().skip(first).step_by(threads).filter(|seed| fails(*seed, None)).take(5);
+        let failures = |first| chosen_seeds().skip(first).step_by(threads).filter(|seed| fails(*seed)).take(5);
         let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || Vec::from_iter(failures(first)))).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
     });

@@ -159,7 +159,7 @@ impl World {
 }
 
 /// A process may die of a crash, or of having been taken over, and of nothing else.
-fn survived<T>(result: Result<T>, connection: &Connection) -> Option<T> {
+pub fn survived<T>(result: Result<T>, connection: &Connection) -> Option<T> {
     match result {
         Err(error) if error.kind != ErrorKind::Held && !connection.has_crashed() => panic!("an owner failed: {error}"),
         result => result.ok().filter(|_| !connection.has_crashed()),
