@@ -171,7 +171,10 @@ fn partitions(snapshot: &Snapshot) -> Vec<PartitionStatus> {
     let mut partitions: Vec<_> = by_name.into_values().cloned().collect();
     partitions.sort_by_key(Partition::rank);
     let with_lag = |partition: Partition| PartitionStatus {
-        lag: partition.end.map(|end| end.saturating_sub(partition.position)),
+        // The blank space that ends a file is no record, and is left unread.
+        lag: partition
+            .end
+            .map(|end| if partition.state == Presence::Finished { 0 } else { end.saturating_sub(partition.position) }),
         partition,
     };
     partitions.into_iter().map(with_lag).collect()
