@@ -2,6 +2,7 @@
 
 mod cluster;
 mod commands;
+mod episodes;
 mod examples;
 mod http_api;
 mod kafka_source;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weir_schemas::Millis;
+use weir_schemas::packed::Cells;
 use weir_schemas::rows::Rows;
+use weir_schemas::table::alert;
 use weir_schemas::window::VersionId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,29 @@ pub struct Alert {
 impl Alert {
     pub fn state(&self) -> &'static str {
         if self.resolved_at.is_some() { "resolved" } else { "firing" }
+    }
+
+    /// A stored episode as a join has it, with no labels: those are in its version. `None` if the row is damaged.
+    pub fn of_join_row(cells: Cells<'_>) -> Option<Self> {
+        let (text, time) = (|column| cells.text(column).to_owned(), cells.int(alert::WINDOW_START)?);
+        Some(Self {
+            id: text(alert::ALERT_ID),
+            version: cells.text(alert::WORKFLOW_VERSION).parse().ok()?,
+            name: text(alert::NAME),
+            severity: text(alert::SEVERITY),
+            labels: BTreeMap::new(),
+            key: text(alert::PRINCIPALS),
+            event_type: text(alert::TYPE),
+            message: text(alert::MESSAGE),
+            shadow: cells.int(alert::SHADOW) == Some(1),
+            window_start: time,
+            window_end: time,
+            resolved_window_start: cells.int(alert::RESOLVED_WINDOW_START),
+            fired_at: cells.int(alert::FIRED_AT)?,
+            resolved_at: cells.int(alert::RESOLVED_AT),
+            outputs: text(alert::OUTPUTS),
+            trace: text(alert::TRACE),
+        })
     }
 
     pub fn write(&self, rows: &mut Rows) {

@@ -208,6 +208,11 @@ impl Document {
         Self { content: workflow.content().clone(), source: workflow.source().into() }
     }
 
+    /// Those of its alerts. It need not fit the configuration any more.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        BTreeMap::deserialize(&self.content["alert"]["labels"]).unwrap_or_default()
+    }
+
     pub fn digest(&self) -> String {
         crate::workflow::digest(&serde_json::json!(self))
     }

@@ -7,6 +7,6 @@ pub mod notify;
 pub mod workflow;
 mod workflows;
 
-pub use episodes::{Errors, Executor, Interest, key_of};
+pub use episodes::{Ending, Errors, Executor, Interest, key_of};
 pub use workflow::{Decision, Subject, Workflow};
 pub use workflows::Workflows;

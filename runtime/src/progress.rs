@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use weir_aggregator::Presence;
+use weir_executor::Errors;
 use weir_schemas::Millis;
 use weir_schemas::config::Config;
 use weir_schemas::grid::Index;
@@ -27,6 +28,9 @@ pub struct Progress {
     pub partitions: Vec<Partition>,
     pub aggregations: BTreeMap<String, Frontier>,
     pub firing: usize,
+    /// Of all runs together.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workflow_errors: Vec<Errors>,
     /// Whether a left event is waiting for its partner.
     pub joins_wait: bool,
     /// In a cluster: how far it has taken each partition or task that sends to it, and how many batches it has sent on.
@@ -106,6 +110,7 @@ impl Progress {
     /// Takes in the windows of another shard.
     pub fn add_windows(&mut self, other: &Self) {
         self.firing += other.firing;
+        other.workflow_errors.iter().for_each(|errors| errors.clone().add_to(&mut self.workflow_errors));
         for (name, theirs) in &other.aggregations {
             let mine = self.aggregations.entry(name.clone()).or_insert(Frontier { open_keys: 0, ..theirs.clone() });
             mine.first_open = mine.first_open.min(theirs.first_open);

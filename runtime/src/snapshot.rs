@@ -69,11 +69,15 @@ impl Snapshot {
         pairs.map(|(taker, sender)| behind(taker, sender)).max().unwrap_or_default()
     }
 
-    /// The windows of all tasks together.
-    pub fn windows(&self) -> BTreeMap<String, Frontier> {
+    /// What stage 2 has made, in all tasks together.
+    pub fn judged(&self) -> Progress {
         let mut all = Progress::default();
         self.pointers(Stage::Aggregate).for_each(|pointer| all.add_windows(&pointer.progress));
-        all.aggregations
+        all
+    }
+
+    pub fn windows(&self) -> BTreeMap<String, Frontier> {
+        self.judged().aggregations
     }
 
     /// The lowest of any task with windows.

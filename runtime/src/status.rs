@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 use weir_aggregator::Presence;
+use weir_executor::Errors;
 use weir_ingest::kafka::decode::partition_name;
 use weir_schemas::config::{Aggregation, Config};
 use weir_schemas::span::Span;
@@ -32,7 +33,18 @@ pub struct Status {
     pub partitions: Vec<PartitionStatus>,
     pub aggregations: Vec<AggregationStatus>,
     pub firing: usize,
+    pub workflow_errors: Vec<WorkflowErrors>,
     pub tasks: Vec<TaskStatus>,
+}
+
+/// One workflow's expressions that had no answer, in all runs and versions together.
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkflowErrors {
+    pub id: u64,
+    pub count: u64,
+    /// The latest, and the version that gave it.
+    pub example: String,
+    pub version: u32,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -91,6 +103,10 @@ impl Status {
                 watermark: pointer.progress.watermark,
             })
             .collect();
+        let judged = snapshot.judged();
+        let workflow_errors = judged.workflow_errors.into_iter().map(|Errors { version, count, example }| {
+            WorkflowErrors { id: version.workflow, count, example, version: version.version }
+        });
         let mut status = Self {
             store: store.describe(),
             running: tasks.iter().any(|task| task.holder.is_some()),
@@ -99,7 +115,8 @@ impl Status {
             events: snapshot.events(),
             partitions: partitions(&snapshot),
             aggregations: Vec::new(),
-            firing: snapshot.pointers(Stage::Aggregate).map(|pointer| pointer.progress.firing).sum(),
+            firing: judged.firing,
+            workflow_errors: workflow_errors.collect(),
             tasks,
         };
         status.aggregations =

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use weir_runtime::status::Status;
+use weir_runtime::status::{Status, WorkflowErrors};
 use weir_schemas::zone::iso;
 use weir_store::Access;
 
@@ -70,6 +70,10 @@ impl Show {
                     "{name}: some rows are older than its settings; `weir backtrack --apply` recomputes them."
                 ))?;
             }
+        }
+        for WorkflowErrors { id, count, example, version } in &status.workflow_errors {
+            let count = counted(*count, "expression error");
+            output::line(format_args!("workflow {id}: {count} in all. The latest, in version {version}: {example}"))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -22,9 +22,10 @@
  * @typedef {{ name: string, position: number, lag: number | null, watermark: number | null, state: string }} Partition
  * @typedef {{ name: string, size: number, slide: number, measures: string[], openKeys: number,
  *   oldestOpen: (Period & { why: string }) | null }} Aggregation
+ * @typedef {{ id: number, count: number, example: string, version: number }} WorkflowErrors
  * @typedef {{ now: number, version: string, store: string, role: string, running: boolean, counts: Counts,
  *   watermark: number | null, firing: number, events: Period | null, partitions: Partition[],
- *   aggregations: Aggregation[] }} Status
+ *   aggregations: Aggregation[], workflowErrors: WorkflowErrors[] }} Status
  */
 
 /**

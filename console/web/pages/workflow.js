@@ -2,7 +2,9 @@
 
 import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { counted } from "../lib/format.js";
 import { go, here, integer, link } from "../lib/route.js";
+import { status } from "../lib/status.js";
 import { changes, code } from "../ui/code.js";
 import { select } from "../ui/controls.js";
 import { confirmed, toast } from "../ui/dialogs.js";
@@ -77,6 +79,17 @@ function versionsCard(workflow, shown) {
   return card("Versions", null, h("div", { class: "scrolls" }, rows));
 }
 
+/** @param {Workflow} workflow */
+async function errorsNotice({ id, active, shadow }) {
+  const errors = (await status()).workflowErrors.find((each) => each.id === id);
+  if (!errors) return null;
+  const { count, example, version } = errors;
+  return notice(version === active || version === shadow ? "warn" : "plain", {
+    message: `${counted(count, "expression error")} in all`,
+    detail: `The latest, in version ${version}: ${example}`,
+  });
+}
+
 /** @type {Page} */
 export async function workflowPage({ id, query, signal }) {
   /** @type {Workflow} */
@@ -84,9 +97,10 @@ export async function workflowPage({ id, query, signal }) {
   const version = chosenVersion(workflow, query);
   const others = workflow.versions.map((other) => other.version).filter((other) => other !== version);
   const against = integer(query, "against") ?? others.findLast((other) => other < version) ?? others[0];
-  const [source, base] = await Promise.all([
+  const [source, base, errors] = await Promise.all([
     sourceOf(workflow, version, signal),
     against === undefined ? null : sourceOf(workflow, against, signal),
+    errorsNotice(workflow),
   ]);
   /** @type {[string, string][]} */
   const choices = others.map((other) => [String(other), `version ${other}`]);
@@ -107,6 +121,7 @@ export async function workflowPage({ id, query, signal }) {
       parent: ["Workflows", "#/workflows"],
       actions,
     },
+    errors,
     h("div", { class: "leaning right" }, versionsCard(workflow, version), h("div", { class: "stack" }, texts)),
   );
 }

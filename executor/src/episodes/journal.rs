@@ -31,6 +31,16 @@ pub struct Errors {
     pub example: String,
 }
 
+impl Errors {
+    /// Adds later ones to a list that has one entry for each workflow.
+    pub fn add_to(self, all: &mut Vec<Self>) {
+        match all.iter_mut().find(|known| known.version.workflow == self.version.workflow) {
+            Some(known) => *known = Self { count: known.count + self.count, ..self },
+            None => all.push(self),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Journal {
     changes: Changes,

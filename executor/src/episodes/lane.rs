@@ -26,8 +26,12 @@ pub(super) struct Purpose {
 }
 
 impl Purpose {
-    fn of(workflow: &Workflow, term: u32) -> Option<Self> {
+    pub fn of(workflow: &Workflow, term: u32) -> Option<Self> {
         Some(Self { subject: workflow.subject.to_string(), is_silence: workflow.silent_for.is_some(), term })
+    }
+
+    pub fn is_join(&self) -> bool {
+        self.subject.starts_with("join ")
     }
 }
 

@@ -10,7 +10,7 @@ mod tests;
 mod track;
 mod windowed;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use weir_schemas::{Millis, Result, rowkey};
 
 pub use self::journal::Errors;
 use self::journal::{Journal, Key, LaneId};
-use self::lane::{Lane, Memory};
+use self::lane::{Lane, Memory, Purpose};
 use self::windowed::Step;
 use crate::alert::Alert;
 use crate::{Subject, Workflows};
@@ -36,6 +36,27 @@ pub struct Interest {
     pub on_update: bool,
     /// How many earlier windows they read.
     pub history: usize,
+}
+
+/// The join workflows that are about to stop. Most of their episodes have left memory, and only the table has them.
+#[derive(Debug, Default)]
+pub struct Ending {
+    lanes: BTreeSet<LaneId>,
+    /// The ids of those that are in memory, which [`Executor::set_workflows`] resolves.
+    held: BTreeSet<String>,
+}
+
+impl Ending {
+    pub fn is_empty(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    /// Whether a stored episode is one for [`Executor::resolve_released`].
+    pub fn covers(&self, alert: &Alert) -> bool {
+        alert.resolved_at.is_none()
+            && self.lanes.contains(&(alert.version.workflow, alert.shadow))
+            && !self.held.contains(&alert.id)
+    }
 }
 
 #[derive(Default)]
@@ -124,6 +145,27 @@ impl Executor {
             }
         }
         Ok(())
+    }
+
+    /// What a change to these workflows would stop.
+    pub fn ending(&self, workflows: &Workflows) -> Ending {
+        let next = workflows.running().filter(|(workflow, _)| workflow.alerting.is_some());
+        let next: BTreeMap<_, _> = next
+            .map(|(workflow, term)| ((workflow.id.workflow, workflow.shadow), Purpose::of(workflow, term)))
+            .collect();
+        let mut ending = Ending::default();
+        for (id, memory) in self.lanes.iter().map(|lane| (&lane.id, &lane.memory)).chain(&self.restored) {
+            if memory.purpose.as_ref().is_some_and(Purpose::is_join) && next.get(id) != Some(&memory.purpose) {
+                ending.lanes.insert(*id);
+                ending.held.extend(memory.episodes.values().map(|alert| alert.id.clone()));
+            }
+        }
+        ending
+    }
+
+    /// Resolves an episode that is not in memory.
+    pub fn resolve_released(&mut self, alert: Alert, now: Millis) {
+        self.journal.announce(Alert { resolved_at: Some(now), ..alert });
     }
 
     /// Episodes carry over to a workflow's new version. They resolve if it stops, or turns to other windows.
@@ -257,7 +299,7 @@ impl Executor {
         }
     }
 
-    /// Lets go of the join episodes that no partner can resolve any more. They stay `firing` in the table.
+    /// Lets go of the join episodes that no partner can resolve any more. They stay `firing` until their [`Ending`].
     pub fn join_watermark(&mut self, watermark: Millis) {
         for join in &self.joins {
             for place in &join.lanes {

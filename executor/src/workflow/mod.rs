@@ -225,6 +225,7 @@ impl Workflow {
     /// Whether an episode can go on, or keep the next from firing, when the windows that fired it are long past.
     pub fn outlasts_its_cause(&self) -> bool {
         self.silent_for.is_some()
+            || self.on_update
             || self.alerting.as_ref().is_some_and(|alerting| {
                 alerting.until.is_some()
                     || alerting.settings.cooldown.millis() > 0

@@ -23,6 +23,26 @@ use crate::snapshot::Snapshot;
 
 /// An episode that had been going on for longer than this at the start of a period is taken to start afresh.
 const MOST_WARM_UP: Millis = 7 * DAY;
+/// A store with no more events than this is replayed from its first, which is exact for every workflow.
+const SMALL_STORE: u64 = 250_000;
+
+/// Of each workflow and key, the period of its last episodes that follow so closely that each may have decided when the
+/// next fired, as through a `cooldown`.
+#[derive(Default)]
+struct Chains(BTreeMap<(u64, String), Range<Millis>>);
+
+impl Chains {
+    /// Takes the period that an episode rests on and bears on. Episodes come oldest first.
+    fn add(&mut self, workflow: u64, key: &str, period: Range<Millis>) {
+        let chain = self.0.entry((workflow, key.into())).or_insert(period.clone());
+        *chain = if period.start <= chain.end { chain.start..chain.end.max(period.end) } else { period };
+    }
+
+    /// The start of the longest that goes on at `time`.
+    fn start_for(&self, time: Millis) -> Millis {
+        self.0.values().filter(|chain| chain.end >= time).map(|chain| chain.start).fold(time, Millis::min)
+    }
+}
 
 pub struct Episodes<'a> {
     config: &'a Config,
@@ -88,17 +108,21 @@ impl<'a> Episodes<'a> {
     }
 
     /// Where to start so that the episodes at `time` are as they were: before all that the workflows can remember, and
-    /// before each episode that was going on then, since `until`, `cooldown` and silence can carry one any distance.
-    pub fn warm_up(&self, store: &dyn Store, time: Millis) -> Result<Millis> {
+    /// before each chain of episodes that was going on then.
+    pub fn warm_up(&self, store: &dyn Store, snapshot: &Snapshot, time: Millis) -> Result<Millis> {
+        if !self.running.is_empty() && snapshot.counts().stored <= SMALL_STORE {
+            return Ok(Millis::MIN);
+        }
         let reach = self.running.values().map(|workflow| workflow.reach(self.config)).max().unwrap_or_default();
-        let start = time.saturating_sub(reach);
-        let mut earliest = start;
-        self.scan(store, start.saturating_sub(MOST_WARM_UP)..start, &mut |cells, workflow| {
-            if workflow.outlasts_its_cause() && cells.int(alert::RESOLVED_WINDOW_START).is_none_or(|end| end >= start) {
-                earliest = earliest.min(cells.int(alert::WINDOW_START).unwrap_or(start) - reach);
+        let (start, mut chains) = (time.saturating_sub(reach), Chains::default());
+        self.scan(store, start.saturating_sub(MOST_WARM_UP)..time, &mut |cells, workflow| {
+            if workflow.outlasts_its_cause() {
+                let fired = cells.int(alert::WINDOW_START).unwrap_or(time);
+                let resolved = cells.int(alert::RESOLVED_WINDOW_START).unwrap_or(time);
+                chains.add(workflow.id().workflow, cells.text(alert::PRINCIPALS), fired - reach..resolved + reach);
             }
         })?;
-        Ok(earliest)
+        Ok(chains.start_for(start))
     }
 
     pub fn take(&mut self, alerts: Vec<Alert>) {
@@ -137,14 +161,29 @@ impl<'a> Episodes<'a> {
         let mut differences: Vec<_> = differing.into_values().collect();
         for alert in &mut differences {
             *if alert.change == Change::Added { &mut summary.alerts_added } else { &mut summary.alerts_removed } += 1;
-            if let Some(workflow) = self.workflow_of(&alert.workflow_version)
-                && let Subject::Windows { index, .. } = workflow.subject()
-            {
-                let reach = workflow.reach(self.config);
-                alert.late =
-                    lateness.explains_alert(*index, &alert.principals, &alert.event_type, alert.window_start, reach)?;
-            }
+            let Some(workflow) = self.workflow_of(&alert.workflow_version) else { continue };
+            let reach = workflow.reach(self.config);
+            alert.late = match workflow.subject() {
+                Subject::Windows { index, .. } => {
+                    lateness.explains_alert(*index, &alert.principals, &alert.event_type, alert.window_start, reach)?
+                }
+                Subject::Join { index, .. } => lateness.explains_join_alert(*index, alert, reach)?,
+            };
         }
         Ok(differences)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Chains;
+
+    #[test]
+    fn a_warm_up_starts_before_the_chain_of_episodes_that_goes_on() {
+        let mut chains = Chains::default();
+        for (key, period) in [("a", 0..10), ("b", 5..30), ("a", 20..40), ("a", 35..60), ("c", 50..70), ("a", 60..80)] {
+            chains.add(1, key, period);
+        }
+        assert_eq!([25, 75, 81].map(|time| chains.start_for(time)), [5, 20, 81]);
     }
 }

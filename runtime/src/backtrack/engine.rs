@@ -101,7 +101,7 @@ impl<'a> Engine<'a> {
         let spans = comparisons.iter().map(Comparison::span).chain(episodes.span_of_joins());
         let counted = spans.filter(|span| !span.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         let counted = counted.unwrap_or_default();
-        let warm_start = episodes.warm_up(store, counted.start)?;
+        let warm_start = episodes.warm_up(store, snapshot, counted.start)?;
         analysis.judge_from(warm_start);
         comparisons.iter_mut().for_each(|comparison| comparison.start_at(warm_start));
         Ok(Self {

@@ -1,18 +1,19 @@
 //! Tells which differences come from late data, and not from another rule or setting.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use weir_aggregator::Aggregation;
+use weir_aggregator::{Aggregation, Join, Side};
 use weir_schemas::config::Config;
 use weir_schemas::event::Event;
 use weir_schemas::grid::Index;
+use weir_schemas::span::SECOND;
 use weir_schemas::table::{Tables, dws, late};
 use weir_schemas::{Millis, Result, rowkey};
 use weir_store::Store;
 
-use super::RowDifference;
 use super::rows::series_of;
+use super::{AlertDifference, Change, RowDifference};
 use crate::counts::Counts;
 use crate::snapshot::Snapshot;
 
@@ -74,6 +75,20 @@ impl<'a> Lateness<'a> {
         Ok(explained)
     }
 
+    /// Whether a partner replaced the alert's row, or an event of its key within `reach` came too late to be joined.
+    pub fn explains_join_alert(&self, place: usize, alert: &AlertDifference, reach: Millis) -> Result<bool> {
+        let join = Join::new(self.config, &self.config.joins[place], self.tables.joined[place].clone());
+        let mut explained = alert.change == Change::Removed && alert.resolved_window_start.is_some();
+        if !explained && self.counts.joins.get(join.name()).is_some_and(|counts| counts.too_late > 0) {
+            let period = alert.window_start - reach..alert.window_start + reach + SECOND;
+            self.visit_listed(join.name(), period, &mut |event| {
+                let has_key = |side| join.key_of(event, side).is_some_and(|key| key == alert.principals);
+                explained |= has_key(Side::Left) || has_key(Side::Right);
+            })?;
+        }
+        Ok(explained)
+    }
+
     fn is_listed(&mut self, aggregation: &Aggregation, series: &str, index: Index) -> Result<bool> {
         let window = (index, aggregation.name().to_owned());
         if !self.listed.contains_key(&window) {
@@ -86,24 +101,27 @@ impl<'a> Lateness<'a> {
     }
 
     fn read(&self, aggregation: &Aggregation, index: Index) -> Result<BTreeSet<String>> {
-        let times = [aggregation.grid().start(index), aggregation.grid().end(index)];
-        let [start, end] = times.map(|time| rowkey::time_bound(time + self.config.offset()));
+        let (mut listed, mut series, grid) = (BTreeSet::new(), String::new(), aggregation.grid());
+        self.visit_listed(aggregation.name(), grid.start(index)..grid.end(index), &mut |event| {
+            if aggregation.series_of(event, &mut series) {
+                listed.insert(series.clone());
+            }
+        })?;
+        Ok(listed)
+    }
+
+    /// Visits the events of a period, in whole seconds, that came too late for an aggregation or a join.
+    fn visit_listed(&self, name: &str, period: Range<Millis>, visit: &mut dyn FnMut(&Event)) -> Result<()> {
+        let [start, end] = [period.start, period.end].map(|time| rowkey::time_bound(time + self.config.offset()));
         let mut keys = Vec::new();
         self.store.scan(&self.tables.late, &start..&end, &mut |row| {
             let cells = row.cells();
-            keys.extend(
-                (cells.text(late::AGGREGATION) == aggregation.name()).then(|| cells.text(late::EVENT).to_owned()),
-            );
+            keys.extend((cells.text(late::AGGREGATION) == name).then(|| cells.text(late::EVENT).to_owned()));
             ControlFlow::Continue(())
         })?;
-        let (mut listed, mut series) = (BTreeSet::new(), String::new());
         for keys in keys.chunks(4096) {
-            for row in self.store.get(&self.tables.events, keys)?.into_iter().flatten() {
-                if aggregation.series_of(&Event::from(row), &mut series) {
-                    listed.insert(series.clone());
-                }
-            }
+            self.store.get(&self.tables.events, keys)?.into_iter().flatten().for_each(|row| visit(&Event::from(row)));
         }
-        Ok(listed)
+        Ok(())
     }
 }

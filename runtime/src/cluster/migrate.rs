@@ -173,7 +173,7 @@ fn share(whole: &Progress, division: Division, stage: Stage, shard: usize, stamp
     let mut progress = whole.clone();
     let Some(shards) = division.0 else { return progress };
     if (stage, shard) != (Stage::Aggregate, 0) {
-        (progress.counts, progress.firing) = Default::default();
+        (progress.counts, progress.firing, progress.workflow_errors) = Default::default();
         progress.aggregations.values_mut().for_each(|frontier| frontier.open_keys = 0);
     }
     progress.senders = match stage {

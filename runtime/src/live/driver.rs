@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_schemas::config::Config;
-use weir_schemas::zone::now;
 use weir_schemas::{Millis, Result};
 
 use super::handle::Handle;
@@ -75,7 +74,7 @@ impl Driver<'_> {
             if stopping {
                 input.stop();
             }
-            self.follow_workflows();
+            self.follow_workflows()?;
             let fed = input.feed(self.owner, stopwatch.lap())?;
             let refresh = self.config.time.refresh.is_some_and(|every| refreshed.elapsed() >= every.duration());
             if refresh && input.take_caught_up() {
@@ -100,11 +99,12 @@ impl Driver<'_> {
         self.drain().map(drop)
     }
 
-    fn follow_workflows(&mut self) {
+    fn follow_workflows(&mut self) -> Result<()> {
         let workflows = self.handle.workflows();
         if !Arc::ptr_eq(&workflows, self.owner.watched.task.read().analysis().workflows()) {
-            self.owner.watched.task.write().set_workflows(workflows, now());
+            self.owner.set_workflows(workflows)?;
         }
+        Ok(())
     }
 
     /// Works until the task has no steps. False if it had to leave some to the next run.
@@ -117,7 +117,7 @@ impl Driver<'_> {
             if self.owner.work()? == Pause::Drained {
                 return Ok(true);
             }
-            self.follow_workflows();
+            self.follow_workflows()?;
         }
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod owner;
 pub(crate) mod pipeline;
 mod report;
 mod sources;
+mod switch;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;

@@ -74,7 +74,9 @@ pub struct Watched {
 pub struct Owner {
     pub watched: Arc<Watched>,
     pub pipeline: Pipeline,
-    store: Arc<Patient>,
+    pub(super) config: Arc<Config>,
+    pub(super) role: Role,
+    pub(super) store: Arc<Patient>,
     /// For the commit that is being built.
     waiting: Vec<Then>,
 }
@@ -87,7 +89,8 @@ impl Owner {
         courier.wake(published);
         let report = Mutex::new(Report { progress: task.progress().clone(), ..Report::default() });
         let watched = Arc::new(Watched { task: RwLock::new(task), report, courier: Mutex::new(Some(courier)) });
-        Ok(Self { watched, pipeline: Pipeline::start(journal, post)?, store, waiting: Vec::new() })
+        let pipeline = Pipeline::start(journal, post)?;
+        Ok(Self { watched, pipeline, config: config.clone(), role, store, waiting: Vec::new() })
     }
 
     /// For a command that changes the store while no run does: lends `work` the main task, or is refused.
@@ -110,7 +113,7 @@ impl Owner {
         workflows: Arc<Workflows>,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Report)> {
-        self.watched.task.write().set_workflows(workflows, now());
+        self.set_workflows(workflows)?;
         self.finish([])?;
         let result = work(&mut self)?;
         self.finish([Step::Refresh])?;

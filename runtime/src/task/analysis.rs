@@ -53,12 +53,7 @@ impl Remarks {
         for (place, faults) in other.faults {
             self.faults.entry(place).or_insert(Faults { count: 0, example: faults.example }).count += faults.count;
         }
-        for errors in other.workflow_errors {
-            match self.workflow_errors.iter_mut().find(|known| known.version == errors.version) {
-                Some(known) => known.count += errors.count,
-                None => self.workflow_errors.push(errors),
-            }
-        }
+        other.workflow_errors.into_iter().for_each(|errors| errors.add_to(&mut self.workflow_errors));
     }
 }
 
@@ -129,6 +124,10 @@ impl Analysis {
 
     pub fn executor(&self) -> &Executor {
         &self.executor
+    }
+
+    pub fn executor_mut(&mut self) -> &mut Executor {
+        &mut self.executor
     }
 
     /// Takes back one entry of the checkpoint. Call [`Self::restored`] after the last.

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use weir_aggregator::{Clock, Moment};
-use weir_executor::Workflows;
+use weir_executor::{Errors, Workflows};
 use weir_ingest::files::Mark;
 use weir_ingest::record::Item;
 use weir_schemas::changes::{Change, Changes, Space};
@@ -58,8 +58,13 @@ impl Role {
         }
     }
 
+    /// Whether it does stage 2.
+    pub fn judges(self) -> bool {
+        !matches!(self, Self::Shard(Seat { stage: Stage::Ingest, .. }))
+    }
+
     /// Whether the windows or join rows of this key are the task's.
-    fn has(self, key: &str) -> bool {
+    pub fn has(self, key: &str) -> bool {
         match self {
             Self::Whole => true,
             Self::Shard(seat) => shard_of(key, seat.shards) == seat.shard,
@@ -105,6 +110,8 @@ pub struct Task {
 
     /// As of the last commit.
     progress: Progress,
+    /// Those of the runs before this one.
+    earlier_errors: Vec<Errors>,
     /// The commit that is being built.
     commit: u64,
     run: u64,
@@ -157,6 +164,7 @@ impl Task {
             steps: VecDeque::new(),
             ready: 0,
             refreshing: false,
+            earlier_errors: progress.workflow_errors.clone(),
             progress,
             commit: pointer.commit + 1,
             run: pointer.epoch,
@@ -384,6 +392,8 @@ impl Task {
         progress.watermark = known(self.clock.watermark());
         progress.events.clone_from(&self.intake.events);
         progress.firing = self.analysis.executor().firing();
+        progress.workflow_errors.clone_from(&self.earlier_errors);
+        self.analysis.executor().errors().into_iter().for_each(|errors| errors.add_to(&mut progress.workflow_errors));
         progress.joins_wait = self.analysis.joins_wait();
         self.positions.describe(&self.clock, progress);
         for aggregation in self.analysis.aggregations() {
