@@ -73,6 +73,29 @@ fn new_settings_reach_older_rows_through_the_command_that_the_run_prints() {
 }
 
 #[test]
+fn suggested_commands_name_the_store_in_use() {
+    let job = Job::embedded(json!({}));
+    job.run(&[at(1, 1)], &["--data", "other"]);
+    job.configure(json!({"values": {"t": "body.amount"}}));
+    let advice = "`weir backtrack --apply --data other`";
+    assert!(job.says(0, &["run", "in.jsonl", "--data", "other"]).contains(advice));
+    assert!(job.text(&["status", "--data", "other"]).contains(advice));
+    assert!(String::from_utf8_lossy(&job.exits(1, &["verify", "--data", "other"]).stdout).contains(advice));
+}
+
+#[test]
+fn a_time_zone_that_moves_stored_windows_is_refused() {
+    let job = Job::embedded(json!({}));
+    job.run(&[at(1, 1), json!(null)], &[]);
+    assert_eq!(job.last(&["rejects"])["detail"], "the event must be an object, but is null");
+    let in_zone = |zone| job.configure(json!({"aggregations": [{"name": "10m", "size": "10m", "timezone": zone}]}));
+    in_zone("+05:45");
+    assert!(job.says(2, &["run", "in.jsonl"]).contains("the timezone of aggregation `10m` moves its stored windows"));
+    in_zone("+05:30");
+    job.exits(0, &["run", "in.jsonl"]);
+}
+
+#[test]
 fn applying_deletes_rows_that_have_no_events() {
     let job = Job::embedded(json!({}));
     job.run(&[at(1, 1), at(12, 9), at(25, 1)], &["--keep-open"]);

@@ -110,7 +110,8 @@ impl Backtrack {
         match summary.rows_changed {
             0 if verify => format!("DWS equals ODS: {events} in {rows}."),
             _ if verify => {
-                format!("{events} in {rows}: {changed} differ. `weir backtrack --apply` rewrites them from ODS.")
+                let flags = self.common.flags();
+                format!("{events} in {rows}: {changed} differ. `weir backtrack --apply{flags}` rewrites them from ODS.")
             }
             _ if self.apply => {
                 format!("{events} in {rows}: {changed} changed, and written. {alerts}, and none was stored or sent.")

@@ -36,6 +36,7 @@ impl Replay {
             Some(file) if corrections.is_none() => {
                 let options = Options {
                     data: self.common.data.clone(),
+                    flags: self.common.flags(),
                     files: vec![file],
                     keep_open: true,
                     ..Options::default()

@@ -67,7 +67,8 @@ impl Show {
             })?;
             if aggregation.outdated {
                 output::line(format_args!(
-                    "{name}: some rows are older than its settings; `weir backtrack --apply` recomputes them."
+                    "{name}: some rows are older than its settings; `weir backtrack --apply{}` recomputes them.",
+                    self.common.flags()
                 ))?;
             }
         }

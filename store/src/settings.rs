@@ -61,7 +61,11 @@ impl Settings {
         for (aggregation, shape) in &wanted.aggregations {
             let recorded = self.aggregations.entry(aggregation.clone()).or_insert_with(|| shape.clone());
             if let Some((name, was, is)) = difference(recorded, shape) {
-                let message = format!("aggregation `{aggregation}` has {name} {is}, but its stored rows have {was}");
+                let message = match name {
+                    // What is compared may be only a remainder of the offset, which nobody wrote.
+                    "timezone" => format!("the timezone of aggregation `{aggregation}` moves its stored windows"),
+                    _ => format!("aggregation `{aggregation}` has {name} {is}, but its stored rows have {was}"),
+                };
                 return Err(Error::usage(message).hint(format!(
                     "set its `{name}` to {was}, or give the changed aggregation a new name and fill it with \
                      `weir backtrack --apply`"

@@ -46,8 +46,11 @@ impl Flaw {
     }
 
     fn wrong_type(field: &str, json: &str, wanted: &str) -> Self {
-        let found = json::type_name(json);
-        Self::new(Reason::InvalidEvent, format!("{field} must be {wanted}, but is the {found} {}", excerpt(json)))
+        let found = match json::type_name(json) {
+            "null" => "null".into(),
+            kind => format!("the {kind} {}", excerpt(json)),
+        };
+        Self::new(Reason::InvalidEvent, format!("{field} must be {wanted}, but is {found}"))
     }
 
     fn not_json(error: &serde_json::Error) -> Self {

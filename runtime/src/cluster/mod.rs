@@ -147,7 +147,7 @@ pub(crate) fn run(config: &Arc<Config>, kafka: &Kafka, options: &Options, handle
     handle.set_store(store.clone());
     let _watcher = live::watch_workflows(config, &store, handle)?;
     let cluster = Arc::new(Cluster::open(config, store, record, handle.clone())?);
-    live::warn_of_outdated_rows(config, &cluster.snapshot.read());
+    live::warn_of_outdated_rows(config, options, &cluster.snapshot.read());
 
     let stages = options.stage.map_or(vec![Stage::Ingest, Stage::Aggregate], |stage| vec![stage]);
     let mut source =

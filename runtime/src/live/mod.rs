@@ -41,6 +41,8 @@ const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Options {
     /// The folder of the embedded store.
     pub data: PathBuf,
+    /// What a suggested command needs to reach the same store, each flag after a space.
+    pub flags: String,
     /// With none, the configured source is read.
     pub files: Vec<PathBuf>,
     pub keep_open: bool,
@@ -144,7 +146,7 @@ impl Run<'_> {
         let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &owner)?;
         let watched = owner.watched.clone();
         self.handle.add_task(MAIN, watched.clone());
-        warn_of_outdated_rows(self.config, &Snapshot::read_as(&*store, Division(None))?);
+        warn_of_outdated_rows(self.config, self.options, &Snapshot::read_as(&*store, Division(None))?);
         let driven =
             Driver { config: self.config, handle: self.handle, owner: &mut owner, linger: LINGER }.run(&mut sources);
         let closed = driven.and_then(|()| owner.close(notification_patience(self.handle)));
@@ -179,7 +181,7 @@ pub fn resolve_stopped(config: &Arc<Config>, data: &std::path::Path) -> Result<b
     }
 }
 
-pub(crate) fn warn_of_outdated_rows(config: &Config, snapshot: &Snapshot) {
+pub(crate) fn warn_of_outdated_rows(config: &Config, options: &Options, snapshot: &Snapshot) {
     let frontiers = snapshot.windows();
     let is_outdated =
         |aggregation: &&_| snapshot.events().is_some() && !recipe::is_current(config, aggregation, &frontiers);
@@ -187,8 +189,9 @@ pub(crate) fn warn_of_outdated_rows(config: &Config, snapshot: &Snapshot) {
     if !names.is_empty() {
         tracing::warn!(
             "the settings of the aggregation {} are newer than some stored events, so older rows may differ from ODS; \
-             to recompute them, run `weir backtrack --apply` once this run has ended",
-            names.join(", ")
+             to recompute them, run `weir backtrack --apply{}` once this run has ended",
+            names.join(", "),
+            options.flags
         );
     }
 }

@@ -57,10 +57,27 @@ pub fn error_at(name: impl Display, line: usize, setting: &str, problem: impl Di
     Error::usage(format!("{name}:{line}: {setting}{separator}{problem}"))
 }
 
+/// Whether the indentation, or what follows the key's colon, holds a space that YAML takes for text.
+fn has_false_space(line: &str) -> bool {
+    let is_false = |c: char| c.is_whitespace() && !c.is_ascii();
+    let content = line.trim_start_matches([' ', '-']);
+    let after_key = content.split_once(':').filter(|_| !content.starts_with('#'));
+    content.starts_with(is_false) || after_key.is_some_and(|(_, value)| value.starts_with(is_false))
+}
+
 fn explain(name: &str, text: &str, error: &serde_saphyr::Error) -> Error {
     use serde_saphyr::Error as Yaml;
 
     let (line, column) = error.location().map_or((1, 1), |at| (at.line().max(1) as usize, at.column() as usize));
+    // Pasted from a web page, it looks like a space, and YAML may notice only on the next line.
+    let mut near = (1..).zip(text.lines()).take(line).skip(line.saturating_sub(2));
+    if let Some((line, _)) = near.find(|(_, text)| has_false_space(text)) {
+        return error_at(name, line, "", "this line has a no-break or wide space where YAML needs a plain one")
+            .hint("type the spaces of this line again");
+    }
+    if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return error_at(name, 1, "", "the file is empty").hint("fill it in, or remove it");
+    }
     let outline = Outline::of(text);
     let setting = outline.setting_at(line, column);
     let holds_secrets = |setting: &str| setting.split(['.', '[']).any(|part| SECRET_HOLDERS.contains(&part));
@@ -147,6 +164,23 @@ macro_rules! text_setting {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_cannot_be_seen_is_named() {
+        #[derive(Debug, serde::Deserialize)]
+        struct File {
+            a: u8,
+            b: Vec<String>,
+        }
+        let problem = |text: &str| parse::<File>("f", text).unwrap_err().message;
+        for (text, line) in [("a:\u{a0}1\n", 1), ("a: 1\nb:\u{a0}[]\nc: 2\n", 2), ("a: 1\nb:\n\u{3000}- x\n", 3)] {
+            assert!(problem(text).starts_with(&format!("f:{line}: this line has a no-break")), "{}", problem(text));
+        }
+        assert_eq!([problem(""), problem("# soon\n\n")], ["f:1: the file is empty"; 2]);
+        assert_eq!(problem("b: [x\u{a0}y]\na: x\n"), "f:2: a: not a valid number");
+        let File { a, b } = parse("f", "a: 1\nb: [x\u{a0}y]\n").unwrap();
+        assert_eq!((a, b), (1, vec!["x\u{a0}y".into()]));
+    }
 
     #[test]
     fn text_is_read_in_each_encoding() {

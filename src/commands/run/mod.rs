@@ -67,6 +67,7 @@ impl Run {
         let server = server.transpose()?;
         let options = Options {
             data: self.common.data.clone(),
+            flags: self.common.flags(),
             files: self.files,
             keep_open: self.keep_open,
             until_caught_up: self.until_caught_up,

@@ -61,9 +61,7 @@ pub fn summary(counts: &Counts, when: &str) -> String {
     for (name, counts) in &counts.aggregations {
         let [on_time, late, too_late] = [counts.on_time, counts.late, counts.too_late].map(grouped);
         let rows = counted(counts.rows, "row");
-        lines.push(format!(
-            "Aggregation {name}: {rows} from events {on_time} on time, {late} late, {too_late} too late."
-        ));
+        lines.push(format!("Aggregation {name}: {rows}. Events: {on_time} on time, {late} late, {too_late} too late."));
     }
     for (name, counts) in &counts.joins {
         let (pairs, [unmatched, too_late]) =
@@ -97,6 +95,7 @@ fn notes(report: &Report, config: &Config, common: &Common) -> Vec<String> {
     if let Some(windows) = &remarks.unjudged_windows {
         let (from, to) = (iso(windows.start, config.offset()), iso(windows.end, config.offset()));
         let rows = match config.time.too_late {
+            TooLate::Repair if remarks.beyond_retention > 0 => "Rows were repaired where retention allows",
             TooLate::Repair => "Rows were repaired",
             TooLate::SetAside => "Rows were left as they are (add --apply to take them in)",
         };
