@@ -96,6 +96,14 @@ fn a_time_zone_that_moves_stored_windows_is_refused() {
 }
 
 #[test]
+fn a_misnamed_configuration_is_not_passed_over() {
+    let job = Job::embedded(json!({"aggregations": [{"name": "hour", "size": "1h"}]}));
+    std::fs::rename(job.path("weir.yaml"), job.path("weir.yml")).unwrap();
+    assert!(job.says(2, &["schema"]).contains("rename it to weir.yaml, or pass --config weir.yml"));
+    assert!(job.text(&["schema", "--config", "weir.yml"]).contains("aggregated_of_hour"));
+}
+
+#[test]
 fn applying_deletes_rows_that_have_no_events() {
     let job = Job::embedded(json!({}));
     job.run(&[at(1, 1), at(12, 9), at(25, 1)], &["--keep-open"]);

@@ -29,9 +29,11 @@ use crate::grid::Grid;
 use crate::span::Span;
 use crate::yaml::{self, Outline};
 use crate::zone::Zone;
-use crate::{Millis, Result};
+use crate::{Error, Millis, Result};
 
 const FILE: &str = "weir.yaml";
+/// Passing over one of these in silence would fill a store under the wrong settings.
+const MISNAMED: [&str; 5] = ["weir.yml", "weir.yaml.txt", "Weir.yaml", "weir.YAML", "WEIR.YAML"];
 
 /// The settings of weir. All are optional.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -90,7 +92,11 @@ impl Config {
         let usual = FilePath::new(FILE);
         // A broken link is a configuration that cannot be read, not a wish for the defaults.
         let Some(file) = file.or_else(|| usual.symlink_metadata().is_ok().then_some(usual)) else {
-            return Ok(Self::default());
+            let Some(name) = MISNAMED.iter().find(|name| FilePath::new(name).is_file()) else {
+                return Ok(Self::default());
+            };
+            return Err(Error::usage(format!("there is a {name} here, but the configuration is read from {FILE}"))
+                .hint(format!("rename it to {FILE}, or pass --config {name}")));
         };
         let mut config = Self::read(&file.display().to_string(), &yaml::read_text(file)?)?;
         let folder = file.parent().unwrap_or(FilePath::new(""));
