@@ -3,9 +3,12 @@
 //! It is computed from the ODS row alone, so a stored row gives it again. Fingerprints are keys in the table of seen
 //! events: a change to how they are computed is a change of the store's format.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use weir_schemas::config::{Config, Dedup, Mapped};
 use weir_schemas::event::{Event, LOCATION};
+use weir_schemas::packed::Cells;
 use weir_schemas::path::Step;
 use weir_schemas::table::ods;
 use weir_schemas::{extra, json};
@@ -16,17 +19,6 @@ pub struct Fingerprinter {
     dedup: Dedup,
     /// Where a mapped record, and so the body, holds `observedTime`.
     observed_in_body: Vec<Step>,
-}
-
-/// What is hashed: parts, each followed by its length.
-struct Parts(SmallVec<[u8; 512]>);
-
-impl Parts {
-    #[inline]
-    fn add(&mut self, part: &[u8]) {
-        self.0.extend_from_slice(part);
-        self.0.extend_from_slice(&(part.len() as u32).to_le_bytes());
-    }
 }
 
 impl Fingerprinter {
@@ -54,34 +46,39 @@ impl Fingerprinter {
         if self.dedup == Dedup::Off || cells.bytes(ods::ID).is_empty() {
             return None;
         }
-        let mut parts = Parts(SmallVec::new());
-        for column in [ods::ID, ods::TYPE, ods::PRINCIPAL] {
-            parts.add(cells.bytes(column));
-        }
-        parts.add(if self.covers_time(event) { cells.bytes(ods::EVENT_TIME) } else { &[] });
-        if self.dedup == Dedup::Content {
-            self.add_content(&mut parts, event);
-        }
-        Some(xxh3_128(&parts.0))
+        // The type, the principal and the event time lie next to the id.
+        let last = if self.covers_time(event) { ods::EVENT_TIME } else { ods::PRINCIPAL };
+        let identity = hash_columns(cells, ods::ID..last + 1);
+        Some(if self.dedup == Dedup::Content { self.with_content(identity, event) } else { identity })
     }
 
-    fn add_content(&self, parts: &mut Parts, event: &Event) {
-        let (cells, filled) = (event.cells(), event.filled_columns());
-        parts.add(cells.bytes(ods::PRINCIPALS));
-        for field in &LOCATION {
-            parts.add(if filled & 1 << field.column == 0 { cells.bytes(field.column) } else { &[] });
-        }
-        if event.extra().body_is_json() {
-            parts.add(&hash_data(cells.text(ods::BODY), &self.observed_in_body).to_le_bytes());
-        } else {
-            parts.add(cells.bytes(ods::BODY));
-        }
-        parts.add(&hash_data(cells.text(ods::ATTRIBUTES), &[]).to_le_bytes());
+    fn with_content(&self, identity: u128, event: &Event) -> u128 {
+        let cells = event.cells();
+        let filled =
+            LOCATION.iter().map(|field| field.column).filter(|column| event.filled_columns() & 1 << column != 0);
+        let unfilled = (event.filled_columns() != 0).then(|| {
+            filled.fold(event.cells.clone(), |cells, column| Cells::new(&cells).replacing(column, |row| _ = row.null()))
+        });
+        let source = hash_columns(unfilled.as_deref().map_or(cells, Cells::new), ods::PRINCIPALS..ods::COUNTRY + 1);
+        let body = match event.extra().body_is_json() {
+            true => hash_data(cells.text(ods::BODY), &self.observed_in_body),
+            false => xxh3_128(cells.bytes(ods::BODY)),
+        };
         let sent = json::members(event.extra().0).filter(|(key, _)| key != extra::GEOIP && key != extra::OBSERVED_TIME);
-        parts.add(
-            &hash_members(sent.map(|(key, value)| (xxh3_64(key.as_bytes()), hash_data(value, &[])))).to_le_bytes(),
-        );
+        let rest = hash_members(sent.map(|(key, value)| (xxh3_64(key.as_bytes()), hash_data(value, &[]))));
+        let parts = [identity, source, body, hash_data(cells.text(ods::ATTRIBUTES), &[]), rest];
+        xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
     }
+}
+
+/// The hash of adjacent columns: their bytes in one piece, and where each ends.
+#[inline]
+fn hash_columns(cells: Cells<'_>, columns: Range<usize>) -> u128 {
+    let mut lengths = [[0; 4]; 16];
+    for (length, column) in lengths.iter_mut().zip(columns.clone()) {
+        *length = (cells.bytes(column).len() as u32).to_le_bytes();
+    }
+    mix(xxh3_128(cells.run(columns)), xxh3_128(lengths.as_flattened()))
 }
 
 /// The hash of JSON as data: key order, spacing and the spelling of escapes aside. `skip` names a member to leave out.

@@ -8,9 +8,9 @@ use crate::{Error, Result};
 
 const VERSION: u8 = 1;
 
-pub fn append<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
-    out.push(VERSION);
-    postcard::to_io(value, out).expect("stored types have known lengths, and a Vec takes any write");
+/// `out` is in memory, and takes any write.
+pub fn append<T: Serialize + ?Sized>(out: &mut impl std::io::Write, value: &T) {
+    postcard::to_io(&(VERSION, value), out).expect("stored types have known lengths");
 }
 
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {

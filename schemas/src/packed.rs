@@ -137,8 +137,14 @@ impl<'a> Cells<'a> {
     /// The encoded element; empty for NULL.
     #[inline]
     pub fn bytes(&self, column: usize) -> &'a [u8] {
-        let Some(start) = self.start(column + 1) else { return &[] };
-        let end = self.start(column + 2).unwrap_or(self.elements.len());
+        self.run(column..column + 1)
+    }
+
+    /// The elements of adjacent columns, in one piece.
+    #[inline]
+    pub fn run(&self, columns: std::ops::Range<usize>) -> &'a [u8] {
+        let Some(start) = self.start(columns.start + 1) else { return &[] };
+        let end = self.start(columns.end + 1).unwrap_or(self.elements.len());
         self.elements.get(start..end).unwrap_or_default()
     }
 

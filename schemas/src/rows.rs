@@ -138,7 +138,9 @@ impl Rows {
 
     /// Takes the writes, and leaves an empty set for the same table.
     pub fn take(&mut self) -> Self {
-        let empty = Self::new(self.table.clone());
+        // The next set is likely to be as large, and growing into that would copy it several times.
+        let (extents, data) = (Vec::with_capacity(self.len()), Vec::with_capacity(self.bytes() + self.bytes() / 16));
+        let empty = Self { table: self.table.clone(), extents, data };
         std::mem::replace(self, empty)
     }
 }

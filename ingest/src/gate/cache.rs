@@ -56,8 +56,20 @@ pub struct Ticket {
     pub time: Millis,
 }
 
+impl Ticket {
+    /// The first byte of an id chooses its map. Here that is the second of the event, so that events in order keep to a
+    /// few small maps, which stay in the processor's cache.
+    pub fn of_key(hash: u128, time: Millis) -> Self {
+        Self { id: u128::from((time >> 10) as u8) << 120 | hash >> 8, time }
+    }
+}
+
+fn map_of(id: u128) -> usize {
+    (id >> 120) as usize
+}
+
 pub struct Cache {
-    entries: HashMap<u128, Entry>,
+    entries: Vec<HashMap<u128, Entry>>,
     /// The tickets of unpublished commits, oldest commit first.
     pinned: VecDeque<(u64, Vec<Ticket>)>,
     line: BTreeMap<Millis, SmallVec<[Ticket; 1]>>,
@@ -69,25 +81,26 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(limit: usize, horizon: Option<Millis>) -> Self {
-        Self { entries: HashMap::default(), pinned: VecDeque::new(), line: BTreeMap::new(), horizon, bytes: 0, limit }
+        let entries = (0..=u8::MAX).map(|_| HashMap::default()).collect();
+        Self { entries, pinned: VecDeque::new(), line: BTreeMap::new(), horizon, bytes: 0, limit }
     }
 
     #[inline]
     pub fn get(&self, id: u128) -> Option<&Entry> {
-        self.entries.get(&id)
+        self.entries[map_of(id)].get(&id)
     }
 
     /// Adds what the store holds for an id that has no entry.
     pub fn load(&mut self, ticket: Ticket, entry: Entry) {
         self.bytes += entry.bytes() + SMALL_BYTES;
-        self.entries.insert(ticket.id, entry);
+        self.entries[map_of(ticket.id)].insert(ticket.id, entry);
         self.line.entry(ticket.time / BUCKET).or_default().push(ticket);
     }
 
     /// Counts one more row under an id and gives its number, unless the id holds this fingerprint already.
     #[inline]
     pub fn add(&mut self, ticket: Ticket, fingerprint: Option<u128>, commit: u64) -> Option<u32> {
-        let entry = self.entries.entry(ticket.id).or_insert_with(|| {
+        let entry = self.entries[map_of(ticket.id)].entry(ticket.id).or_insert_with(|| {
             self.bytes += ENTRY_BYTES;
             Entry::default()
         });
@@ -123,23 +136,30 @@ impl Cache {
         }
         // Going well below the limit makes evictions, and the reads that follow them, rare.
         let target = pinned + self.limit - self.limit / 8;
-        let before = self.entries.len();
+        let mut any = false;
         while self.bytes > target
             && let Some((_, tickets)) = self.line.pop_first()
         {
-            tickets.into_iter().for_each(|ticket| self.evict(ticket, published));
+            tickets.into_iter().for_each(|ticket| any |= self.evict(ticket, published));
         }
-        self.entries.len() < before
+        any
     }
 
-    fn evict(&mut self, ticket: Ticket, published: u64) {
+    fn evict(&mut self, ticket: Ticket, published: u64) -> bool {
         self.bytes -= SMALL_BYTES;
         // An entry that is pinned again has a newer ticket.
-        if let std::collections::hash_map::Entry::Occupied(entry) = self.entries.entry(ticket.id)
+        if let std::collections::hash_map::Entry::Occupied(entry) = self.entries[map_of(ticket.id)].entry(ticket.id)
             && entry.get().commit.is_none_or(|commit| commit <= published)
         {
             self.bytes -= entry.remove().bytes();
             self.horizon = self.horizon.max(Some(ticket.time));
+            // At a high rate each map is large in its turn.
+            let map = &mut self.entries[map_of(ticket.id)];
+            if map.len() < map.capacity() / 8 {
+                map.shrink_to_fit();
+            }
+            return true;
         }
+        false
     }
 }

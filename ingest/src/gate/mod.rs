@@ -60,7 +60,7 @@ pub struct Gate {
 }
 
 fn ticket(key: &str, time: Millis) -> Ticket {
-    Ticket { id: xxh3_128(key.as_bytes()), time }
+    Ticket::of_key(xxh3_128(key.as_bytes()), time)
 }
 
 fn seen_key(id: u128) -> String {

@@ -4,6 +4,7 @@ mod draft;
 mod geoip;
 mod mapped;
 mod rengine;
+mod scan;
 mod sent;
 #[cfg(test)]
 mod tests;
@@ -157,7 +158,6 @@ impl Parser {
         } else {
             let mut sent = Sent::default();
             sent.read(text)?;
-            check_depth(text)?;
             rengine::read(&mut draft, &mut sent, self.offset)?;
         }
         let event = self.row(&mut draft, now)?;

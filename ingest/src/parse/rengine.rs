@@ -102,10 +102,11 @@ fn read_principals<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
 
 /// The column's text, and whether that gives the JSON back.
 #[inline]
-fn location_column<'a>(field: &LocationField, json: &'a str) -> Checked<(Cow<'a, str>, bool)> {
+fn location_column<'a>(field: &LocationField, json: &'a str, has_escapes: bool) -> Checked<(Cow<'a, str>, bool)> {
     let wrong = |wanted| Flaw::wrong_type(&format!("source.location.{}", field.name), json, wanted);
     Ok(match (field.usual, json) {
         (_, "null" | "\"\"") => ("".into(), false),
+        (Usual::Text, _) if !has_escapes && json.starts_with('"') => (json[1..json.len() - 1].into(), true),
         (Usual::Flag, "false") => ("0".into(), true),
         (Usual::Flag, "true") => ("1".into(), true),
         (Usual::Flag, "0" | "\"0\"" | "\"false\"") => ("0".into(), false),
@@ -123,7 +124,7 @@ fn read_location<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()> 
     let mut elevation = None;
     for (field, json) in LOCATION.iter().zip(sent.place) {
         let Some(json) = json else { continue };
-        let (text, is_plain) = location_column(field, json)?;
+        let (text, is_plain) = location_column(field, json, sent.has_escapes)?;
         if field.column == ods::ELEVATION && text.is_empty() {
             elevation = Some(json);
         } else if !is_plain {

@@ -1,15 +1,10 @@
 //! One pass over a RengineEvent, which checks that it is JSON and finds the text of each member without copying it.
 
-use std::borrow::Cow;
-use std::fmt;
-
-use serde::de::{DeserializeSeed, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use weir_schemas::event::LOCATION;
 use weir_schemas::json::{self, Object};
 
-use super::{Checked, Flaw, check_json};
+use super::scan::Scanner;
+use super::{Checked, Flaw, check_depth, check_json};
 
 /// How one of the three nested objects was sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +14,7 @@ pub enum Shape {
     Null,
     Empty,
     Filled,
-    /// Met, but not known to be an object or null.
+    /// Neither an object nor null.
     Other,
 }
 
@@ -46,6 +41,8 @@ pub struct Sent<'a> {
     pub event: Level,
     pub source: Level,
     pub location: Level,
+    /// If not, each string is the text between its quotes.
+    pub has_escapes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,17 +55,45 @@ enum Depth {
 impl<'a> Sent<'a> {
     /// Takes text that starts with `{`.
     pub fn read(&mut self, text: &'a str) -> Checked<()> {
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        let read = deserializer.deserialize_map(Members { sent: self, depth: Depth::Event });
-        let Err(error) = read.and_then(|()| deserializer.end()) else { return Ok(()) };
+        let mut scanner = Scanner::new(text);
+        if self.read_level(&mut scanner, Depth::Event).is_some() && scanner.peek().is_none() {
+            self.has_escapes = scanner.has_escapes;
+            return Ok(());
+        }
         check_json(text)?;
+        check_depth(text)?;
         let source = json::member(text, "source").unwrap_or_default();
-        Err(match (self.source.shape, self.location.shape) {
-            (Shape::Other, _) => Flaw::wrong_type("source", source, "an object"),
-            (_, Shape::Other) => {
+        Err(match self.location.shape {
+            Shape::Other => {
                 Flaw::wrong_type("source.location", json::member(source, "location").unwrap_or_default(), "an object")
             }
-            _ => Flaw::not_json(&error),
+            _ => Flaw::wrong_type("source", source, "an object"),
+        })
+    }
+
+    fn read_level(&mut self, scanner: &mut Scanner<'a>, depth: Depth) -> Option<()> {
+        if self.level(depth).shape != Shape::Missing {
+            self.clear(depth);
+        }
+        if scanner.peek()? != b'{' {
+            let is_null = scanner.value()? == "null";
+            self.level(depth).shape = if is_null { Shape::Null } else { Shape::Other };
+            return is_null.then_some(());
+        }
+        self.level(depth).shape = Shape::Empty;
+        scanner.object(|scanner, key| {
+            self.level(depth).shape = Shape::Filled;
+            match (depth, key) {
+                (Depth::Event, "source") => return self.read_level(scanner, Depth::Source),
+                (Depth::Source, "location") => return self.read_level(scanner, Depth::Location),
+                _ => {}
+            }
+            let value = scanner.value()?;
+            match self.slot(depth, key) {
+                Some(slot) => *slot = Some(value),
+                None => self.level(depth).kept.json(key, value),
+            }
+            Some(())
         })
     }
 
@@ -102,58 +127,5 @@ impl<'a> Sent<'a> {
         if let Depth::Source = depth {
             (self.time, self.principals, self.source) = Default::default();
         }
-    }
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct Members<'s, 'a> {
-    sent: &'s mut Sent<'a>,
-    depth: Depth,
-}
-
-impl<'a> DeserializeSeed<'a> for Members<'_, 'a> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.sent.level(self.depth).shape != Shape::Missing {
-            self.sent.clear(self.depth);
-        }
-        self.sent.level(self.depth).shape = Shape::Other;
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        self.sent.level(self.depth).shape = Shape::Null;
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        let Self { sent, depth } = self;
-        sent.level(depth).shape = Shape::Empty;
-        while let Some(Key(key)) = map.next_key()? {
-            sent.level(depth).shape = Shape::Filled;
-            match (depth, &*key) {
-                (Depth::Event, "source") => map.next_value_seed(Members { sent, depth: Depth::Source })?,
-                (Depth::Source, "location") => map.next_value_seed(Members { sent, depth: Depth::Location })?,
-                _ => {
-                    let value = map.next_value::<&RawValue>()?.get();
-                    match sent.slot(depth, &key) {
-                        Some(slot) => *slot = Some(value),
-                        None => sent.level(depth).kept.json(&key, value),
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -56,3 +56,45 @@ impl Blob {
         lz4_flex::decompress_size_prepended(&row.state).map_err(codec::damaged)
     }
 }
+
+/// Cuts a stream of bytes into a blob's chunks, holding no more than one of them.
+pub struct Writer<'a> {
+    blob: Blob,
+    task: &'a str,
+    system: &'a mut Rows,
+    chunk: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(blob: Blob, task: &'a str, system: &'a mut Rows) -> Self {
+        Self { blob, task, system, chunk: Vec::new() }
+    }
+
+    fn cut(&mut self) {
+        if !self.chunk.is_empty() {
+            self.blob.append(self.task, &self.chunk, self.system);
+            self.chunk.clear();
+        }
+    }
+
+    pub fn finish(mut self) -> Blob {
+        self.cut();
+        self.blob
+    }
+}
+
+impl std::io::Write for Writer<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.chunk.len() == CHUNK {
+            self.cut();
+        }
+        let length = bytes.len().min(CHUNK - self.chunk.len());
+        self.chunk.extend_from_slice(&bytes[..length]);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -24,7 +24,7 @@ use weir_schemas::{Error, ErrorKind, Millis, Result, codec};
 use weir_store::Store;
 use xxhash_rust::xxh3::xxh3_128;
 
-use self::blob::{Blob, CHUNK};
+use self::blob::{Blob, CHUNK, Writer};
 pub use self::layers::Folding;
 pub use self::lease::{Holder, Lease, TERM};
 use self::pointer::Unpublished;
@@ -199,7 +199,9 @@ impl Journal {
             self.swing(Hold::Keep, &std::mem::take(&mut outbox.rows))?;
         } else {
             if !outbox.rows.is_empty() || !outbox.messages.is_empty() {
-                let blob = self.add_blob(codec::encode(&outbox).chunks(CHUNK).collect(), &mut system);
+                let mut writer = Writer::new(self.new_blob(), &self.task, &mut system);
+                codec::append(&mut writer, &outbox);
+                let blob = writer.finish();
                 self.pointer.unpublished.push(Unpublished { commit: number, stamp, outbox: blob });
             }
             self.write_system(system)?;
