@@ -24,6 +24,8 @@ struct Peer {
     taken: Option<Sender>,
     end: Option<u64>,
     idle: bool,
+    /// Of a topic that this task's configuration does not name: one that another instance has begun or ceased to read.
+    is_foreign: bool,
     /// The sum of its ticks, and how much of that it has been idle for and the watermark has not yet moved by.
     ticked: Millis,
     unspent: Millis,
@@ -42,24 +44,34 @@ impl Inlet {
     pub fn new(seat: Seat, config: &Config, progress: &Progress, clock: &mut Clock) -> Self {
         let mut inlet = Self { seat, peers: BTreeMap::new(), next: progress.input, saved: progress.senders.clone() };
         match seat.stage {
-            Stage::Aggregate => (0..seat.shards).for_each(|shard| inlet.expect(Stage::Ingest.task(shard), clock)),
+            Stage::Aggregate => {
+                (0..seat.shards).for_each(|shard| inlet.expect(Stage::Ingest.task(shard), false, clock))
+            }
             // A topic that is no longer read holds nothing back.
             Stage::Ingest => {
                 for topic in config.source.kafka.iter().flat_map(|kafka| &kafka.topics) {
                     let names = (0..).map(|partition| partition_name(topic, partition)).enumerate();
                     let known =
                         names.take_while(|(partition, name)| *partition == 0 || progress.senders.contains_key(name));
-                    known.for_each(|(_, name)| inlet.expect(name, clock));
+                    known.for_each(|(_, name)| inlet.expect(name, false, clock));
                 }
             }
         }
         inlet
     }
 
-    fn expect(&mut self, name: String, clock: &mut Clock) {
+    fn expect(&mut self, name: String, is_foreign: bool, clock: &mut Clock) {
         let lane = self.peers.len();
         let taken = self.saved.get(&name).copied();
-        self.peers.entry(name).or_insert(Peer { lane, taken, end: None, idle: false, ticked: 0, unspent: 0 });
+        self.peers.entry(name).or_insert(Peer {
+            lane,
+            taken,
+            end: None,
+            idle: false,
+            is_foreign,
+            ticked: 0,
+            unspent: 0,
+        });
         clock.extend_to(self.peers.len());
     }
 
@@ -68,8 +80,9 @@ impl Inlet {
         let Batch { header, load, stamp, next } = batch;
         self.next = Some(*next);
         if let Some((topic, partitions)) = header.topic.as_ref().filter(|_| header.generation == self.seat.generation) {
+            let is_foreign = self.peers.get(&partition_name(topic, 0)).is_none_or(|peer| peer.is_foreign);
             for name in (0..*partitions).map(|partition| partition_name(topic, partition)) {
-                self.expect(name, clock);
+                self.expect(name, is_foreign, clock);
             }
         }
         let Some(peer) = self.peers.get_mut(&header.sender).filter(|_| header.generation == self.seat.generation)
@@ -100,7 +113,8 @@ impl Inlet {
         peer.unspent = if peer.idle && header.idle { (peer.unspent + header.elapsed).min(2 * SILENCE) } else { 0 };
         (peer.idle, peer.end) = (header.idle, header.end.or(peer.end));
 
-        let is_idle = |peer: &Peer| peer.idle && latest - peer.ticked <= SILENCE;
+        let is_heard = |peer: &Peer| latest - peer.ticked <= SILENCE;
+        let is_idle = |peer: &Peer| if is_heard(peer) { peer.idle } else { peer.is_foreign };
         let all_idle = self.peers.values().all(is_idle);
         // A stage-1 task that says it is idle may only be slower than the others to hear of new events.
         let steps_aside = |peer: &Peer| is_idle(peer) && (all_idle || self.seat.stage == Stage::Ingest);
@@ -112,8 +126,15 @@ impl Inlet {
             let presence = if steps_aside(peer) { Presence::Idle } else { Presence::Active };
             clock.set(peer.lane, peer.taken.and_then(|taken| taken.high).unwrap_or(Millis::MIN), presence);
         }
-        let passed = self.peers.values().map(|peer| peer.unspent).min().filter(|_| all_idle).unwrap_or_default();
-        self.peers.values_mut().for_each(|peer| peer.unspent -= passed);
+        let passed = self
+            .peers
+            .values()
+            .filter(|peer| is_heard(peer))
+            .map(|peer| peer.unspent)
+            .min()
+            .filter(|_| all_idle)
+            .unwrap_or_default();
+        self.peers.values_mut().for_each(|peer| peer.unspent = (peer.unspent - passed).max(0));
         passed
     }
 
@@ -135,4 +156,52 @@ fn gap(seat: Seat, header: &Header, next: u64) -> Error {
     Error::failure(format!("{} has missed records of {}", seat.task(), header.sender))
         .detail(format!("it has taken all before {next}, and the next batch starts at {}", header.from))
         .hint("an internal topic has lost records; docs/operations.md says how to go on")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two partitions of the topic `a`, the one at 100 s and the other at 10 s.
+    fn inlet() -> (Inlet, Clock) {
+        let config = Config::parse("{source: {kafka: {topics: [a]}}, time: {out_of_order: 0s}}").unwrap();
+        let (seat, mut clock) =
+            (Seat { stage: Stage::Ingest, shard: 0, shards: 1, generation: 1 }, Clock::new(&config.time, Millis::MIN));
+        let mut both = (Inlet::new(seat, &config, &Progress::default(), &mut clock), clock);
+        tick(&mut both, ("a", 0), 100, false).unwrap();
+        assert_eq!(tick(&mut both, ("a", 1), 10, false).unwrap(), 10 * SECOND);
+        both
+    }
+
+    /// Gives the watermark after it.
+    fn tick(
+        (inlet, clock): &mut (Inlet, Clock),
+        (topic, partition): (&str, i32),
+        high: Millis,
+        idle: bool,
+    ) -> Result<Millis> {
+        let (sender, topic, high) = (partition_name(topic, partition), Some((topic.into(), 2)), high * SECOND);
+        let header = Header { generation: 1, sender, topic, from: 0, to: 0, end: None, high, idle, elapsed: SECOND };
+        let mut batch = Batch { header, load: Load::Items(Vec::new()), stamp: 0, next: 0 };
+        assert!(inlet.admit(&mut batch, clock)?);
+        inlet.follow(&batch.header, clock);
+        Ok(clock.watermark())
+    }
+
+    #[test]
+    fn an_idle_partition_whose_reader_has_gone_holds_the_watermark_again() {
+        let mut inlet = inlet();
+        assert_eq!(tick(&mut inlet, ("a", 1), 10, true).unwrap(), 100 * SECOND);
+        let watermarks: Vec<_> = (101..120).map(|high| tick(&mut inlet, ("a", 0), high, false).unwrap()).collect();
+        assert_eq!((watermarks[0], watermarks[18]), (101 * SECOND, watermarks[10]));
+        assert_eq!(tick(&mut inlet, ("a", 1), 10, true).unwrap(), 119 * SECOND);
+    }
+
+    #[test]
+    fn a_topic_that_is_no_longer_read_lets_go_of_the_watermark() {
+        let mut inlet = inlet();
+        tick(&mut inlet, ("gone", 0), 5, false).unwrap();
+        let watermarks: Vec<_> = (0..20).map(|turn| tick(&mut inlet, ("a", turn % 2), 200, false).unwrap()).collect();
+        assert_eq!((watermarks[1], watermarks[19]), (10 * SECOND, 200 * SECOND));
+    }
 }
