@@ -9,7 +9,7 @@ use hbase_thrift::hbase::{BatchMutation, Mutation, TCell, TRowResult};
 use weir_schemas::config::Layout;
 use weir_schemas::packed::{Cells, Packer};
 use weir_schemas::rows::{Row, Write};
-use weir_schemas::table::Table;
+use weir_schemas::table::{Role, Table};
 use weir_schemas::{Error, Millis, Result};
 
 use super::catalog::Entry;
@@ -48,6 +48,7 @@ pub struct Codec<'a> {
     /// With a cell per column, the name of each stored one.
     names: Vec<Vec<u8>>,
     oldest: Millis,
+    is_ods: bool,
 }
 
 fn repack<'a>(places: &[Option<usize>], capacity: usize, element: impl Fn(usize) -> &'a [u8]) -> Vec<u8> {
@@ -72,6 +73,7 @@ impl<'a> Codec<'a> {
             same_order: entry.columns == table.columns,
             names: named.map(|column| format!("{FAMILY}:{}", column.name).into()).collect(),
             oldest: oldest_stamp(table),
+            is_ods: table.role == Role::Events,
         }
     }
 
@@ -98,7 +100,9 @@ impl<'a> Codec<'a> {
 
     /// The cells that a read asks for; none stands for all.
     pub fn wanted(&self) -> Option<Vec<Vec<u8>>> {
-        (self.form.layout == Layout::Packed).then(|| vec![ARRAY.into(), STATE.into()])
+        // Each cell that is named costs HBase a seek in each row, and ODS has no state.
+        let cells = if self.is_ods { &[ARRAY][..] } else { &[ARRAY, STATE] };
+        (self.form.layout == Layout::Packed).then(|| cells.iter().map(|cell| cell.to_vec()).collect())
     }
 
     pub fn encode(&self, bucket: u8, write: Write<'_>) -> BatchMutation {
