@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from . import api, trials
+from . import api, cluster, trials
 from .lab import Data, Figures, Lab
 from .process import Row
 
@@ -136,6 +136,13 @@ def deciding() -> Case:
     return Case("decide", "Decisions at 32 connections, beside /healthz; an event is a request", "decide", 3, targets)
 
 
+def clustered() -> Case:
+    one = Trial("weir, one process", partial(cluster.serve, instances=1), True)
+    three = Trial("weir, three instances", partial(cluster.serve, instances=3), True)
+    targets = [Target(three, "cpu_us", "at most", 2, one), Target(three, "uneven", "at most", 0.2)]
+    return Case("cluster", "Three instances with 16 shards, on 12 partitions", "cluster", 1, targets)
+
+
 def cases(events: int) -> dict[str, Case]:
-    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading(), deciding()]
+    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading(), deciding(), clustered()]
     return {case.name: case for case in [*every, months(events, "embedded"), months(events, "HBase")]}

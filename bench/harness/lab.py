@@ -103,9 +103,9 @@ class Lab:
             path.with_suffix(".partial").rename(path)
         return path
 
-    def empty_topic(self) -> str:
+    def empty_topic(self, partitions: int = 4) -> str:
         topic = next(self._names)
-        call(tools.bare(), "topic", topic, "--brokers", self.stack.brokers)
+        call(tools.bare(), "topic", topic, "--brokers", self.stack.brokers, "--partitions", partitions)
         return topic
 
     def _source(self, topic: str, site: Site) -> Row:

@@ -17,6 +17,7 @@ HEADINGS = {
     "kafka_us": "Kafka µs/event",
     "peak_mb": "Peak MB",
     "open_windows": "Open windows",
+    "uneven": "Furthest from an even share",
     "lost": "Lost",
     "p50_ms": "p50 ms",
     "p99_ms": "p99 ms",

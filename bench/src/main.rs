@@ -55,6 +55,8 @@ enum Command {
         name: String,
         #[arg(long)]
         brokers: String,
+        #[arg(long)]
+        partitions: i32,
     },
 }
 
@@ -70,7 +72,9 @@ fn main() -> Result<()> {
         Command::Sqlite { file, data } => json!({"events": write_embedded(&file, &data)?}),
         Command::Scan { from, to, ods } => json!({"events": scan::period(from..to, &ods)?}),
         Command::Latency(probe) => probe.run()?,
-        Command::Topic { name, brokers } => json!({"partitions": topic::create(&brokers, &name)?}),
+        Command::Topic { name, brokers, partitions } => {
+            json!({"partitions": topic::create(&brokers, &name, partitions)?})
+        }
     };
     println!("{report}");
     Ok(())
