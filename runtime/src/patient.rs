@@ -14,6 +14,7 @@ pub struct Patient {
     store: Arc<dyn Store>,
     longest_pause: Duration,
     down: AtomicBool,
+    hurried: AtomicBool,
 }
 
 impl Patient {
@@ -22,7 +23,7 @@ impl Patient {
     }
 
     pub fn with_longest_pause(store: Arc<dyn Store>, longest_pause: Duration) -> Arc<Self> {
-        Arc::new(Self { store, longest_pause, down: AtomicBool::new(false) })
+        Arc::new(Self { store, longest_pause, down: AtomicBool::new(false), hurried: AtomicBool::new(false) })
     }
 
     /// The store, whose calls are made once.
@@ -32,6 +33,15 @@ impl Patient {
 
     pub fn is_up(&self) -> bool {
         !self.down.load(Ordering::Relaxed)
+    }
+
+    /// Tells all who use the store that the process is stopping, so that they put off housekeeping.
+    pub fn hurry(&self) {
+        self.hurried.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.hurried.load(Ordering::Relaxed)
     }
 
     pub fn retry<T>(&self, mut call: impl FnMut(&dyn Store) -> Result<T>) -> Result<T> {

@@ -122,7 +122,10 @@ impl Job {
 
     pub fn start(&self, flags: &[&str]) -> Running {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        Running(self.command(&[&["run"], flags].concat()).stdout(Stdio::null()).stderr(log).spawn().unwrap())
+        Running(
+            self.command(&[&["run"], flags].concat()).stdout(Stdio::null()).stderr(log).spawn().unwrap(),
+            self.path("log"),
+        )
     }
 
     /// What the runs that were started have logged.
@@ -234,8 +237,8 @@ impl Job {
     }
 }
 
-/// Is killed, as by `kill -9`, when dropped.
-pub struct Running(Child);
+/// A run, and its log. Is killed, as by `kill -9`, when dropped.
+pub struct Running(Child, PathBuf);
 
 impl Running {
     pub fn pid(&self) -> u32 {
@@ -254,7 +257,7 @@ impl Running {
 
     #[track_caller]
     pub fn ends(mut self) {
-        assert_eq!(self.0.wait().unwrap().code(), Some(0));
+        assert_eq!(self.0.wait().unwrap().code(), Some(0), "{}", fs::read_to_string(&self.1).unwrap());
     }
 }
 

@@ -233,9 +233,12 @@ impl Journal {
         }
     }
 
-    /// Merges layers of the state, if there are too many. The next swing records it.
+    /// Merges layers of the state, if there are too many. The next swing records it. A large state takes a while, so
+    /// a stop cuts this short.
     pub fn fold(&mut self) -> Result<()> {
-        let Some(first) = self.folding.first_to_fold(&self.pointer.layers) else { return Ok(()) };
+        let Some(first) = self.folding.first_to_fold(&self.pointer.layers).filter(|_| !self.store.is_hurried()) else {
+            return Ok(());
+        };
         let (mut folded, mut chunk) = (self.new_blob(), Changes::default());
         let mut flush = |journal: &Self, chunk: Changes| {
             let mut system = Rows::new(Arc::new(Table::system()));
@@ -243,12 +246,19 @@ impl Journal {
             journal.write_system(system)
         };
         let merged = self.visit_latest(first, &mut |journal, change| {
+            if journal.store.is_hurried() {
+                return Err(Error::failure("stopping"));
+            }
             // A delete is needed only while an older layer may have its key.
             if change.value.is_some() || first > 0 {
                 chunk.push(change);
             }
             if chunk.as_bytes().len() < CHUNK { Ok(()) } else { flush(journal, std::mem::take(&mut chunk)) }
         });
+        if merged.is_err() && self.store.is_hurried() {
+            self.garbage.extend(folded.keys(&self.task));
+            return Ok(());
+        }
         self.or_taken_over(merged)?;
         if !chunk.is_empty() {
             flush(self, chunk)?;

@@ -67,6 +67,7 @@ impl Handle {
     /// Asks the run to commit what it has, write its open rows and end.
     pub fn stop(&self) {
         self.stopped.lock().get_or_insert_with(Instant::now);
+        self.store.read().iter().for_each(|store| store.hurry());
     }
 
     /// How long ago it was asked to stop.

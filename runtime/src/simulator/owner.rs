@@ -141,6 +141,7 @@ impl Owner {
             0..3 => self.commit()?,
             3 | 4 => self.publish()?,
             5 | 6 => self.unacknowledged.pop_front().into_iter().for_each(|done| self.journal.acknowledge(done)),
+            7 if one_in(&mut self.rng, 100) => self.journal.store().hurry(),
             7 if one_in(&mut self.rng, 4) => self.journal.keep_lease()?,
             _ if self.phase != Phase::Closed => self.work(world)?,
             _ if self.published == self.last_sealed && self.unacknowledged.is_empty() => {
