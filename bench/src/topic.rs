@@ -1,6 +1,6 @@
 //! Makes a Kafka topic.
 
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub fn create(brokers: &str, name: &str, partitions: i32) -> Result<usize> {
     let admin: AdminClient<_> = ClientConfig::new().set("bootstrap.servers", brokers).create()?;
     let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
     let mut answer = std::pin::pin!(admin.create_topics([&topic], &AdminOptions::new()));
-    while let Poll::Pending = answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+    while answer.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
         thread::sleep(Duration::from_millis(10));
     }
     for _ in 0..300 {
