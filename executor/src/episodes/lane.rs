@@ -1,6 +1,6 @@
 //! The episodes of one workflow, or of its shadow. They belong to the workflow, and outlive its versions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -46,18 +46,25 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    /// Resolves every episode, and forgets everything.
-    pub fn clear(&mut self, lane: LaneId, journal: &mut Journal, now: Millis) {
+    /// Resolves every episode, and forgets everything. With `keeps_fired` it remembers which windows have fired, so that
+    /// none fires again should the workflow come back.
+    pub fn clear(&mut self, lane: LaneId, keeps_fired: bool, journal: &mut Journal, now: Millis) {
         let Self { purpose, tracks, episodes } = std::mem::take(self);
-        let mut episodes: Vec<_> = episodes.into_iter().collect();
-        episodes.sort_by(|a, b| a.0.cmp(&b.0));
-        for (name, alert) in episodes {
+        for (name, alert) in episodes.into_iter().collect::<BTreeMap<_, _>>() {
             journal.resolve(&Key::Episode(lane, &name), *alert, None, now);
         }
-        for series in tracks.into_keys().collect::<BTreeSet<_>>() {
-            journal.delete(&Key::Track(lane, &series));
+        for (series, track) in tracks.into_iter().collect::<BTreeMap<_, _>>() {
+            match track.spent().filter(|_| keeps_fired) {
+                Some(spent) => {
+                    journal.put(&Key::Track(lane, &series), &spent);
+                    self.tracks.insert(series, spent);
+                }
+                None => journal.delete(&Key::Track(lane, &series)),
+            }
         }
-        if purpose.is_some() {
+        if !self.tracks.is_empty() {
+            self.purpose = purpose;
+        } else if purpose.is_some() {
             journal.delete(&Key::Purpose(lane));
         }
     }
@@ -96,7 +103,9 @@ impl Lane {
     pub fn start(&mut self, term: u32, grid: Option<Grid>, journal: &mut Journal, now: Millis) {
         let purpose = Purpose::of(&self.workflow, term);
         if self.memory.purpose != purpose {
-            self.memory.clear(self.id, journal, now);
+            let subjects = self.memory.purpose.as_ref().zip(purpose.as_ref());
+            let same_windows = subjects.is_some_and(|(old, new)| old.subject == new.subject);
+            self.memory.clear(self.id, same_windows, journal, now);
             purpose.iter().for_each(|purpose| journal.put(&Key::Purpose(self.id), purpose));
             self.memory.purpose = purpose;
         }

@@ -86,7 +86,7 @@ pub struct Executor {
     aggregations: Vec<Aggregation>,
     joins: Vec<Join>,
     lanes: Vec<Lane>,
-    /// State that waits for [`Executor::set_workflows`].
+    /// State that waits for [`Executor::set_workflows`]: from the checkpoint, or of workflows that have stopped.
     restored: BTreeMap<LaneId, Memory>,
     journal: Journal,
 }
@@ -208,7 +208,8 @@ impl Executor {
         }
         memories.extend(before.into_iter().map(|(id, lane)| (id, lane.memory)));
         for (id, mut memory) in memories {
-            memory.clear(id, &mut self.journal, now);
+            memory.clear(id, true, &mut self.journal, now);
+            self.restored.extend((!memory.tracks.is_empty()).then_some((id, memory)));
         }
     }
 

@@ -41,6 +41,11 @@ impl Track {
         Self { resolved: floor, ..Self::default() }
     }
 
+    /// All that stays of this key when its workflow stops; `None` if none of its windows has fired.
+    pub fn spent(&self) -> Option<Self> {
+        self.fired.map(|fired| fired + 1).max(self.resolved).map(|floor| Self::forgotten(Some(floor)))
+    }
+
     /// The newest closed window with events.
     pub fn newest(&self) -> Option<Index> {
         self.recent.last().map(|(index, _)| *index)

@@ -89,6 +89,12 @@ fn assert_none_fails(fails: fn(u64) -> bool) {
     }
 }
 
+/// Each of these disables a workflow and enables it again within one window, which must not fire twice.
+#[test]
+fn a_workflow_that_comes_back_fires_no_window_again() {
+    [1458, 2154, 6300, 7048, 14539, 19755].into_iter().for_each(|seed| simulate(seed, None));
+}
+
 fn assert_caught(omission: Omission) {
     let caught = |seed| fails(seed, Some(omission)) && !fails(seed, None);
     assert!({ DEFAULT_SEEDS }.any(caught), "no seed misses the {omission:?}");

@@ -137,6 +137,8 @@ impl World {
         let world = Arc::downgrade(self);
         let connection = Arc::new(self.server.connect(move || world.upgrade().unwrap().go_on()));
         let rng = self.state.lock().rng.fork();
+        // Even after a clean end it may find more to do, and die doing it.
+        self.state.lock().has_ended = false;
         if let Some(owner) = survived(Owner::start(self, connection.clone(), rng), &connection) {
             self.state.lock().owners.push((owner, connection));
         }
