@@ -5,7 +5,7 @@ mod listing;
 mod output;
 mod signals;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -22,7 +22,13 @@ struct Cli {
     command: commands::Command,
 }
 
-fn main() -> ExitCode {
+fn main() {
+    let code = run();
+    let _ = std::io::stdout().flush();
+    signals::exit([0, 2].into_iter().find(|known| ExitCode::from(*known) == code).unwrap_or(1))
+}
+
+fn run() -> ExitCode {
     let cli = Cli::parse();
     let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).init();
