@@ -98,7 +98,7 @@ def file_to_embedded(events: int) -> list[Case]:
         Case("duckdb", "File to the embedded store, beside DuckDB", "embedded", 3, beside_duckdb),
         Case("bare-sqlite", "File to the embedded store, beside a loop that only writes ODS", "embedded", 3, near),
         Case("workflows", "What workflows cost", "embedded", 3, cheap),
-        Case("keys", "Few keys, many keys and a hot key", "embedded", 1, even),
+        Case("keys", "Few keys, many keys and a hot key", "embedded", 3, even),
         Case("tenfold", "Ten times the events, with the same keys", "embedded", 1, linear),
         Case("open-windows", "A million open windows", "embedded", 1, small),
     ]
@@ -125,7 +125,7 @@ def reading() -> list[Case]:
     return [
         Case("backtrack", "A backtrack on HBase, beside a bare scan", "backtrack", 3, [near], [group_by]),
         Case("backtrack-hour", "A backtrack of one hour, in a small and a large table", "hour", 3, [flat]),
-        Case("latency", "From the producer to the row in ODS, at 10,000 events a second", "latency", 1, [prompt]),
+        Case("latency", "From the producer to the row in ODS, at 10,000 events a second", "latency", 3, [prompt]),
     ]
 
 

@@ -94,8 +94,9 @@ def main() -> int:
             tools.weir()
             tools.bare()
             if any(trial.on_hbase for case in chosen for trial in case.trials()):
-                say("Warming HBase up")
+                say("Warming the servers up")
                 trials.bare_hbase(lab, check=False)
+                trials.weir_kafka(lab, check=False)
         except Failure as error:
             say(f"bench/run: {error}")
             return 1

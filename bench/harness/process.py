@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 LONGEST_RUN_SECONDS = 3600
+# Seldom, since it takes CPU from what is being measured.
+POLL_SECONDS = 0.1
 
 Word = str | Path | float
 Row = dict[str, Any]
@@ -70,17 +73,21 @@ def measure(*command: Word, cwd: Path) -> tuple[Usage, Row]:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         start, peak = time.monotonic(), 0.0
         with subprocess.Popen(words(*command), cwd=cwd, stdout=output, stderr=log) as child:
+            ending = os.pidfd_open(child.pid)
             try:
-                # The peak is polled, because the one that wait4 gives starts at the size of this process.
-                while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+                while not select.select([ending], [], [], POLL_SECONDS)[0]:
                     peak = max(peak, peak_mb(child.pid))
                     if time.monotonic() - start > LONGEST_RUN_SECONDS:
                         raise Failure(f"{command[0]} ran for over {LONGEST_RUN_SECONDS} s")
-                    time.sleep(0.01)
-                child.returncode = os.waitstatus_to_exitcode(ended[1])
+                _, status, used = os.wait4(child.pid, 0)
+                child.returncode = os.waitstatus_to_exitcode(status)
             finally:
+                os.close(ending)
                 child.kill()
-        usage = Usage(time.monotonic() - start, ended[2].ru_utime + ended[2].ru_stime, peak)
+        # The peak that wait4 gives starts at the size of this process, so below that only the polled one is right.
+        if (exact := used.ru_maxrss * 1024 / 1e6) > peak_mb(os.getpid()):
+            peak = exact
+        usage = Usage(time.monotonic() - start, used.ru_utime + used.ru_stime, peak)
         output.seek(0)
         log.seek(0)
         if child.returncode:
