@@ -103,12 +103,7 @@ impl Question {
             let detail = format!("parts given: {}", parts.len());
             return Err(Error::usage(message).detail(detail).hint("send the key as a list, with one item for each"));
         }
-        let mut series = String::new();
-        for part in parts {
-            rowkey::push_part(&mut series, part);
-            series.push(':');
-        }
-        rowkey::push_part(&mut series, event_type);
+        let series = rowkey::series_of_parts(&parts, event_type);
         let counter = all.active().find(|each| each.has_match() && each.subject() == workflow.subject());
         let counter = counter.map(|counter| counter.id());
         let (grid, task) = (config.grid(aggregation), Division::of(config).task_of(&series));

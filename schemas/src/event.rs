@@ -10,7 +10,7 @@ use crate::packed::Cells;
 use crate::path::Field;
 use crate::rows::Row;
 use crate::table::ods;
-use crate::{Millis, codec};
+use crate::{Millis, codec, rowkey};
 
 /// The JSON type that a location field usually has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,9 +80,17 @@ impl Event {
         self.cells().int(ods::OBSERVED_AT)
     }
 
+    /// `principal:type`, if neither needs encoding. It lies in the key, which is known to be text as the cells are not.
+    #[inline]
+    pub fn plain_series(&self) -> Option<&str> {
+        let cells = self.cells();
+        rowkey::plain_series(&self.key, cells.bytes(ods::PRINCIPAL).len(), cells.bytes(ods::TYPE).len())
+    }
+
     #[inline]
     pub fn event_type(&self) -> &str {
-        self.cells().text(ods::TYPE)
+        let length = self.cells().bytes(ods::PRINCIPAL).len();
+        self.plain_series().map_or_else(|| self.cells().text(ods::TYPE), |series| &series[length + 1..])
     }
 
     #[inline]

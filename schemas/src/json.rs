@@ -16,21 +16,41 @@ pub fn is_space(byte: u8) -> bool {
 }
 
 /// The index after the string that opens at `start`.
-#[inline]
+#[inline(always)]
 fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    while let Some(byte) = bytes.get(at) {
-        match byte {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
+    loop {
+        at = plain_until(bytes, at);
+        match bytes.get(at) {
+            Some(b'"') => return at + 1,
+            Some(b'\\') => at += 2,
+            Some(_) => at += 1,
+            None => return bytes.len(),
         }
     }
-    bytes.len()
+}
+
+/// The place of the first quote, backslash or control character from `at` on; or one that is past the end.
+#[inline(always)]
+pub fn plain_until(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // Sets the top bit of the first byte that is below `limit`, and maybe of later ones.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk).copied().map(u64::from_le_bytes) {
+        // Flipping one bit puts the quote next to the control characters.
+        let stops = below(word ^ (ONES * 2), b'!') | below(word ^ (ONES * u64::from(b'\\')), 1);
+        if stops != 0 {
+            return at + stops.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')) {
+        at += 1;
+    }
+    at
 }
 
 /// The length of the value that `bytes` start with, and how deep it nests.
-#[inline]
 fn measure(bytes: &[u8]) -> (usize, usize) {
     match bytes.first() {
         Some(b'"') => return (string_end(bytes, 0), 0),
@@ -63,12 +83,13 @@ pub fn depth(json: &str) -> usize {
 }
 
 /// Takes the next key or value off the inside of an object or array.
-#[inline]
+#[inline(always)]
 fn take<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let start = rest.bytes().position(|byte| !is_space(byte) && !matches!(byte, b',' | b':'))?;
-    let tail = rest.get(start..)?;
-    let (token, tail) = tail.split_at_checked(measure(tail.as_bytes()).0)?;
-    *rest = tail;
+    let bytes = rest.as_bytes();
+    let start = bytes.iter().position(|byte| *byte == b'"' || !is_space(*byte) && !matches!(byte, b',' | b':'))?;
+    let end = if bytes[start] == b'"' { string_end(bytes, start) } else { start + measure(&bytes[start..]).0 };
+    let token = rest.get(start..end)?;
+    *rest = &rest[end..];
     Some(token).filter(|token| !token.is_empty())
 }
 
@@ -108,8 +129,8 @@ pub fn walk<'a>(json: &'a str, steps: &[Step]) -> Option<&'a str> {
 #[inline]
 pub fn text(json: &str) -> Option<Cow<'_, str>> {
     let inside = json.strip_prefix('"')?.strip_suffix('"')?;
-    let escaped = inside.bytes().fold(false, |found, byte| found | (byte == b'\\'));
-    Some(if escaped { Cow::Owned(unescape(inside)) } else { Cow::Borrowed(inside) })
+    let is_plain = plain_until(json.as_bytes(), 1) == json.len() - 1;
+    Some(if is_plain { Cow::Borrowed(inside) } else { Cow::Owned(unescape(inside)) })
 }
 
 fn unescape(mut rest: &str) -> String {
@@ -229,12 +250,14 @@ impl Object {
     }
 
     /// Adds another object, unless that is empty.
+    #[inline]
     pub fn nest(&mut self, key: &str, inner: Self) {
         if !inner.is_empty() {
             self.key(key).push_str(&inner.finish());
         }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

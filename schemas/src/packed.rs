@@ -21,6 +21,7 @@ pub struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
+    #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         let mut packer = Self { base: out.len(), out, starts: SmallVec::new() };
         packer.bytes(b"x");
@@ -41,6 +42,7 @@ impl<'a> Packer<'a> {
         self.bytes(text.as_bytes())
     }
 
+    #[inline]
     pub fn null(&mut self) -> &mut Self {
         self.bytes(&[])
     }
@@ -73,18 +75,33 @@ impl<'a> Packer<'a> {
         let length = (self.out.len() - self.base) as i32;
         let count = self.starts.len() as i32;
         let short = self.starts.last().is_none_or(|last| i16::try_from(*last).is_ok());
-        self.out.reserve(self.starts.len() * 2 + TRAILER);
-        for start in &self.starts {
-            if short {
-                self.out.extend((*start as i16).to_be_bytes());
-            } else {
-                self.out.extend(start.to_be_bytes());
-            }
+        let (at, width) = (self.out.len(), if short { 2 } else { 4 });
+        self.out.reserve(self.starts.len() * width + TRAILER);
+        self.out.resize(at + self.starts.len() * width, 0);
+        if short {
+            let slots = self.out[at..].as_chunks_mut().0.iter_mut();
+            slots.zip(&self.starts).for_each(|(slot, start)| *slot = (*start as i16).to_be_bytes());
+        } else {
+            let slots = self.out[at..].as_chunks_mut().0.iter_mut();
+            slots.zip(&self.starts).for_each(|(slot, start)| *slot = start.to_be_bytes());
         }
         self.out.extend(length.to_be_bytes());
         self.out.extend(if short { count } else { -count }.to_be_bytes());
         self.out.push(FORMAT);
     }
+}
+
+/// Reads an element.
+#[inline]
+pub fn int(element: &[u8]) -> Option<i64> {
+    Some((u64::from_be_bytes(element.try_into().ok()?) ^ SIGN) as i64)
+}
+
+/// Reads an element.
+#[inline]
+pub fn double(element: &[u8]) -> Option<f64> {
+    let ordered = u64::from_be_bytes(element.try_into().ok()?).wrapping_sub(1);
+    Some(f64::from_bits(if ordered & SIGN == 0 { !ordered } else { ordered ^ SIGN }))
 }
 
 /// One column's value.
@@ -135,13 +152,18 @@ impl<'a> Cells<'a> {
     }
 
     /// The encoded element; empty for NULL.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, column: usize) -> &'a [u8] {
-        self.run(column..column + 1)
+        match self.starts.get(2 * column + 2..).and_then(<[u8]>::first_chunk) {
+            Some(&[a, b, c, d]) if !self.wide => {
+                let place = |start| usize::from(i16::from_be_bytes(start).unsigned_abs());
+                self.elements.get(place([a, b])..place([c, d])).unwrap_or_default()
+            }
+            _ => self.run(column..column + 1),
+        }
     }
 
     /// The elements of adjacent columns, in one piece.
-    #[inline]
     pub fn run(&self, columns: std::ops::Range<usize>) -> &'a [u8] {
         let Some(start) = self.start(columns.start + 1) else { return &[] };
         let end = self.start(columns.end + 1).unwrap_or(self.elements.len());
@@ -151,18 +173,20 @@ impl<'a> Cells<'a> {
     /// Empty for NULL, and for bytes that are not UTF-8.
     #[inline]
     pub fn text(&self, column: usize) -> &'a str {
-        str::from_utf8(self.bytes(column)).unwrap_or_default()
+        match self.bytes(column) {
+            [] => "",
+            bytes => str::from_utf8(bytes).unwrap_or_default(),
+        }
     }
 
     #[inline]
     pub fn int(&self, column: usize) -> Option<i64> {
-        Some((u64::from_be_bytes(self.bytes(column).try_into().ok()?) ^ SIGN) as i64)
+        int(self.bytes(column))
     }
 
     #[inline]
     pub fn double(&self, column: usize) -> Option<f64> {
-        let ordered = u64::from_be_bytes(self.bytes(column).try_into().ok()?).wrapping_sub(1);
-        Some(f64::from_bits(if ordered & SIGN == 0 { !ordered } else { ordered ^ SIGN }))
+        double(self.bytes(column))
     }
 
     /// The value as SQL shows it: bad UTF-8 becomes U+FFFD.

@@ -129,6 +129,11 @@ impl Path {
         Self(JsonPath(vec![Step::Key("principal".into())]))
     }
 
+    #[inline]
+    pub fn is_principal(&self) -> bool {
+        matches!(self.steps(), [Step::Key(name)] if name == "principal")
+    }
+
     /// Fails if the first step is none of an event's names.
     pub fn new(steps: Vec<Step>) -> Result<Self, String> {
         let path = JsonPath(steps);

@@ -14,20 +14,35 @@ fn is_reserved(c: char) -> bool {
     matches!(c, '%' | ':' | '#') || c.is_control()
 }
 
-/// Appends a part, with `%`, `:`, `#` and control characters percent-encoded.
-pub fn push_part(key: &mut String, part: &str) {
-    // 0xc2 starts the control characters beyond ASCII.
-    let suspect = |byte: u8| (byte < 0x20) | matches!(byte, b'%' | b':' | b'#' | 0x7f | 0xc2);
-    if !part.bytes().fold(false, |found, byte| found | suspect(byte)) {
-        return key.push_str(part);
+/// The bytes that may have to change in a key. 0xc2 starts the control characters beyond ASCII.
+const SUSPECT: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = matches!(byte as u8, 0..=b' ' | b'%' | b':' | b'#' | 0x7f | 0xc2);
+        byte += 1;
     }
+    table
+};
+
+#[inline]
+fn is_plain(part: &str) -> bool {
+    !part.bytes().fold(false, |found, byte| found | SUSPECT[usize::from(byte)])
+}
+
+/// Appends a part, with `%`, `:`, `#` and control characters percent-encoded.
+#[inline]
+pub fn push_part(key: &mut String, part: &str) {
+    if is_plain(part) { key.push_str(part) } else { push_encoded(key, part, ' ') }
+}
+
+fn push_encoded(key: &mut String, part: &str, space: char) {
     for c in part.chars() {
         if is_reserved(c) {
             for byte in c.encode_utf8(&mut [0; 4]).bytes() {
                 let _ = write!(key, "%{byte:02X}");
             }
         } else {
-            key.push(c);
+            key.push(if c == ' ' { space } else { c });
         }
     }
 }
@@ -52,13 +67,17 @@ pub fn decode(encoded: &str) -> Cow<'_, str> {
 /// The encoded `key:type` of a key that is made of `paths` parts. `None` if its text does not say where they end.
 pub fn series(key: &str, paths: usize, event_type: &str) -> Option<String> {
     let parts: Vec<_> = if paths == 1 { vec![key] } else { key.split(':').collect() };
+    (parts.len() == paths).then(|| series_of_parts(&parts, event_type))
+}
+
+pub fn series_of_parts(parts: &[&str], event_type: &str) -> String {
     let mut series = String::new();
-    for part in &parts {
+    for part in parts {
         push_part(&mut series, part);
         series.push(':');
     }
     push_part(&mut series, event_type);
-    (parts.len() == paths).then_some(series)
+    series
 }
 
 /// `SSSyyMMddHHmmss:principal:type:country:region:city`. `local` is the event time plus the zone's offset.
@@ -73,12 +92,18 @@ pub fn event(local: Millis, principal: &str, event_type: &str, place: [&str; 3])
         push_part(&mut key, part);
     }
     for part in place {
-        for (index, word) in part.split(' ').enumerate() {
-            key.push(if index == 0 { ':' } else { '_' });
-            push_part(&mut key, word);
-        }
+        key.push(':');
+        if is_plain(part) { key.push_str(part) } else { push_encoded(&mut key, part, '_') }
     }
     key
+}
+
+/// The `principal:type` in an ODS key, if neither had to be encoded; given their lengths before that.
+#[inline]
+pub fn plain_series(key: &str, principal: usize, event_type: usize) -> Option<&str> {
+    // Encoding lengthens a part, and leaves no colon in it.
+    let (series, rest) = key.get(EVENT_TIME_DIGITS + 1..)?.split_at_checked(principal + 1 + event_type)?;
+    (series.as_bytes()[principal] == b':' && rest.starts_with(':')).then_some(series)
 }
 
 /// The key of the `nth` event, from 1, among those that share `key`.
@@ -140,6 +165,8 @@ mod tests {
             let parts: Vec<_> = key.split(':').map(decode).collect();
             prop_assert_eq!(&parts[1..], [&*principal, &event_type, "", "", &city.replace(' ', "_")]);
             prop_assert_eq!(event_time(&key), Some(local));
+            let plain = Some(format!("{principal}:{event_type}")).filter(|plain| series(&principal, 1, &event_type).as_ref() == Some(plain));
+            prop_assert_eq!(plain_series(&key, principal.len(), event_type.len()), plain.as_deref());
             prop_assert!(!key.contains(|c: char| c == '#' || c.is_control()));
         }
     }

@@ -42,10 +42,12 @@ impl<'a> Draft<'a> {
     }
 
     /// The text of one of the location's columns.
+    #[inline]
     pub fn location(&self, column: usize) -> &str {
         &self.location[column - ods::IP_ADDRESS]
     }
 
+    #[inline]
     pub fn set_location(&mut self, column: usize, text: Cow<'a, str>) {
         self.location[column - ods::IP_ADDRESS] = text;
     }
@@ -56,8 +58,8 @@ impl<'a> Draft<'a> {
         let key = rowkey::event(self.time + offset, &self.principal, &self.event_type, place);
         let extra = if self.extra.is_empty() { String::new() } else { std::mem::take(&mut self.extra).finish() };
         let last = [&self.attributes, &self.id, &self.event_type, &self.principal];
-        let texts = [&self.body, &self.principals].into_iter().chain(&self.location).chain(last);
-        let mut cells = Vec::with_capacity(FIXED_BYTES + extra.len() + texts.map(|text| text.len()).sum::<usize>());
+        let texts = self.location.iter().chain(last).map(|text| text.len()).sum::<usize>();
+        let mut cells = Vec::with_capacity(FIXED_BYTES + self.body.len() + self.principals.len() + texts + extra.len());
 
         let mut packer = Packer::new(&mut cells);
         match self.observed_at {
@@ -68,9 +70,7 @@ impl<'a> Draft<'a> {
         // The key holds the same text time, after the milliseconds.
         packer.text(if self.has_source_time { &key[3..rowkey::EVENT_TIME_DIGITS] } else { "" });
         packer.text(&self.principals);
-        for text in self.location.iter().chain(last) {
-            packer.text(text);
-        }
+        self.location.iter().chain(last).for_each(|text| _ = packer.text(text));
         packer.int(self.time).double(self.value).int(self.observed_at).text(&extra).finish();
         drop(packer);
         Event { key, cells }

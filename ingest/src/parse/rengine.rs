@@ -82,7 +82,7 @@ fn read_principals<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
     if is_plain {
         for (index, element) in json::elements(principals).enumerate() {
             let each = text(element)?;
-            is_plain &= element.starts_with('"') && !each.contains('|');
+            is_plain &= element.starts_with('"') && memchr::memchr(b'|', each.as_bytes()).is_none();
             if index == 0 {
                 draft.principal = each.clone();
                 draft.principals = each;
@@ -100,19 +100,27 @@ fn read_principals<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
     Ok(())
 }
 
-/// The column's text, and whether that gives the JSON back.
+/// The column's text, if the field is written in its usual way.
 #[inline]
-fn location_column<'a>(field: &LocationField, json: &'a str, has_escapes: bool) -> Checked<(Cow<'a, str>, bool)> {
+fn usual_column<'a>(field: &LocationField, json: &'a str, has_escapes: bool) -> Option<&'a str> {
+    match (field.usual, json.as_bytes()) {
+        (Usual::Text, [b'"', _, _, ..]) if !has_escapes => json.get(1..json.len() - 1),
+        (Usual::Number, _) if json::is_number(json) => Some(json),
+        (Usual::Flag, b"false") => Some("0"),
+        (Usual::Flag, b"true") => Some("1"),
+        _ => None,
+    }
+}
+
+/// Of any other field: the column's text, and whether that gives the JSON back.
+fn location_column<'a>(field: &LocationField, json: &'a str) -> Checked<(Cow<'a, str>, bool)> {
     let wrong = |wanted| Flaw::wrong_type(&format!("source.location.{}", field.name), json, wanted);
     Ok(match (field.usual, json) {
         (_, "null" | "\"\"") => ("".into(), false),
-        (Usual::Text, _) if !has_escapes && json.starts_with('"') => (json[1..json.len() - 1].into(), true),
-        (Usual::Flag, "false") => ("0".into(), true),
-        (Usual::Flag, "true") => ("1".into(), true),
         (Usual::Flag, "0" | "\"0\"" | "\"false\"") => ("0".into(), false),
         (Usual::Flag, "1" | "\"1\"" | "\"true\"") => ("1".into(), false),
         (Usual::Flag, _) => return Err(wrong("true or false")),
-        (Usual::Number, _) => (text_or_digits(json).ok_or_else(|| wrong("a number"))?, json::is_number(json)),
+        (Usual::Number, _) => (text_or_digits(json).ok_or_else(|| wrong("a number"))?, false),
         (Usual::Text, _) if matches!(field.column, ods::ZIPCODE | ods::TIMEZONE) && json::is_number(json) => {
             (json.into(), false)
         }
@@ -122,9 +130,13 @@ fn location_column<'a>(field: &LocationField, json: &'a str, has_escapes: bool) 
 
 fn read_location<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()> {
     let mut elevation = None;
-    for (field, json) in LOCATION.iter().zip(sent.place) {
-        let Some(json) = json else { continue };
-        let (text, is_plain) = location_column(field, json, sent.has_escapes)?;
+    for (field, json) in LOCATION.iter().zip(&sent.place) {
+        let Some(json) = *json else { continue };
+        if let Some(text) = usual_column(field, json, sent.has_escapes) {
+            draft.set_location(field.column, text.into());
+            continue;
+        }
+        let (text, is_plain) = location_column(field, json)?;
         if field.column == ods::ELEVATION && text.is_empty() {
             elevation = Some(json);
         } else if !is_plain {
@@ -153,6 +165,7 @@ fn read_attributes<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
         }
     }
     draft.attributes = match (present(sent.attributes), present(sent.labels)) {
+        (Some(attributes), None) if !sent.has_spaces => attributes.into(),
         (Some(attributes), None) => json::compact(attributes),
         (None, Some(labels)) => {
             draft.extra.json(extra::LABELS, "true");

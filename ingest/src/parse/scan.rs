@@ -14,19 +14,38 @@ pub struct Scanner<'a> {
     depth: usize,
     /// Whether any string so far has had an escape.
     pub has_escapes: bool,
+    /// Whether there has been space between any two tokens.
+    pub has_spaces: bool,
 }
 
-const ONES: u64 = u64::MAX / 255;
+/// A key that is expected, in a form that one comparison finds.
+#[derive(Clone, Copy)]
+pub struct Name {
+    text: &'static str,
+    /// The bytes of `"text":`, and a mask as long.
+    spelling: u128,
+    mask: u128,
+}
 
-/// Sets the top bit of the first byte that is below `limit`, and maybe of later ones.
-#[inline]
-fn bytes_below(word: u64, limit: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7)
+impl Name {
+    /// `text` has 13 bytes at most, and none that JSON escapes.
+    pub const fn new(text: &'static str) -> Self {
+        let (mut spelling, length) = ([0; 16], text.len());
+        spelling.split_at_mut(1).1.split_at_mut(length).0.copy_from_slice(text.as_bytes());
+        (spelling[0], spelling[length + 1], spelling[length + 2]) = (b'"', b'"', b':');
+        Self { text, spelling: u128::from_le_bytes(spelling), mask: u128::MAX >> (8 * (13 - length)) }
+    }
+}
+
+pub enum Key<'a> {
+    /// Its place among the expected names.
+    Known(usize),
+    Other(Cow<'a, str>),
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, has_escapes: false }
+        Self { text, at: 0, depth: 0, has_escapes: false, has_spaces: false }
     }
 
     #[inline]
@@ -37,8 +56,15 @@ impl<'a> Scanner<'a> {
     /// The next byte that is not blank; `None` at the end.
     #[inline]
     pub fn peek(&mut self) -> Option<u8> {
-        while json::is_space(self.byte()?) {
-            self.at += 1;
+        match self.byte()? {
+            ..=b' ' => self.skip_space(),
+            byte => Some(byte),
+        }
+    }
+
+    fn skip_space(&mut self) -> Option<u8> {
+        while self.skip(json::is_space) {
+            self.has_spaces = true;
         }
         self.byte()
     }
@@ -52,41 +78,57 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn expect(&mut self, wanted: u8) -> Option<()> {
-        (self.peek()? == wanted).then(|| self.at += 1)
+        (self.byte()? == wanted || self.skip_space()? == wanted).then(|| self.at += 1)
     }
 
-    /// Takes an object. `member` gets each key, and must take its value.
+    /// Takes an object. `member` gets each key, and must take its value. It is quickest if keys come as in `names`.
     #[inline]
-    pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Option<()>) -> Option<()> {
+    pub fn object(&mut self, names: &[Name], mut member: impl FnMut(&mut Self, Key<'a>) -> Option<()>) -> Option<()> {
+        let mut next = 0;
         self.list(b'{', b'}', |scanner| {
-            scanner.peek().filter(|byte| *byte == b'"')?;
-            let start = scanner.at;
-            scanner.string()?;
-            let key = match scanner.has_escapes {
-                true => json::text(scanner.text.get(start..scanner.at)?)?,
-                false => Cow::Borrowed(scanner.text.get(start + 1..scanner.at - 1)?),
-            };
-            scanner.expect(b':')?;
-            member(scanner, &key)
+            let key = scanner.plain_name(names, next).map(Key::Known).or_else(|| scanner.any_key(names))?;
+            if let Key::Known(place) = key {
+                next = place + 1;
+            }
+            member(scanner, key)
         })
+    }
+
+    /// Takes one of `names` and its colon, if they are written with no escape or space. Tries `first` first.
+    #[inline]
+    fn plain_name(&mut self, names: &[Name], first: usize) -> Option<usize> {
+        self.peek()?;
+        let ahead = u128::from_le_bytes(*self.text.as_bytes().get(self.at..)?.first_chunk()?);
+        let is_ahead = |name: &Name| ahead & name.mask == name.spelling;
+        let place = if names.get(first).is_some_and(is_ahead) { first } else { names.iter().position(is_ahead)? };
+        self.at += names[place].text.len() + 3;
+        Some(place)
+    }
+
+    /// Takes a key and its colon.
+    fn any_key(&mut self, names: &[Name]) -> Option<Key<'a>> {
+        self.peek().filter(|byte| *byte == b'"')?;
+        let quoted = self.value()?;
+        let key = if self.has_escapes { json::text(quoted)? } else { quoted.get(1..quoted.len() - 1)?.into() };
+        self.expect(b':')?;
+        Some(names.iter().position(|name| name.text == key).map_or(Key::Other(key), Key::Known))
     }
 
     #[inline]
     fn list(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.expect(open).filter(|()| self.depth < MAX_DEPTH)?;
         self.depth += 1;
-        if self.peek()? != close {
+        let mut has_more = self.peek()? != close;
+        while has_more {
             item(self)?;
-            while self.expect(b',').is_some() {
-                item(self)?;
-            }
+            has_more = self.expect(b',').is_some();
         }
         self.depth -= 1;
         self.expect(close)
     }
 
     /// Takes any value, and gives its text.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Option<&'a str> {
         let first = self.peek()?;
         let start = self.at;
@@ -96,7 +138,7 @@ impl<'a> Scanner<'a> {
 
     fn other_value(&mut self, first: u8) -> Option<()> {
         let word = match first {
-            b'{' => return self.object(|scanner, _| scanner.value().map(drop)),
+            b'{' => return self.list(b'{', b'}', Self::unread_member),
             b'[' => return self.list(b'[', b']', |scanner| scanner.value().map(drop)),
             b't' => "true",
             b'f' => "false",
@@ -104,6 +146,13 @@ impl<'a> Scanner<'a> {
             _ => return self.number(),
         };
         self.text.as_bytes()[self.at..].starts_with(word.as_bytes()).then(|| self.at += word.len())
+    }
+
+    fn unread_member(&mut self) -> Option<()> {
+        self.peek().filter(|byte| *byte == b'"')?;
+        self.string()?;
+        self.expect(b':')?;
+        self.value().map(drop)
     }
 
     fn number(&mut self) -> Option<()> {
@@ -127,27 +176,16 @@ impl<'a> Scanner<'a> {
     }
 
     /// From its opening quote.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Option<()> {
         self.at += 1;
         loop {
-            // Eight bytes at a time, up to a quote, a backslash or a control character.
-            while let Some(word) = self.text.as_bytes().get(self.at..)?.first_chunk().copied().map(u64::from_le_bytes) {
-                let equal = |byte: u8| bytes_below(word ^ (ONES * u64::from(byte)), 1);
-                let stops = equal(b'"') | equal(b'\\') | bytes_below(word, b' ');
-                if stops != 0 {
-                    self.at += stops.trailing_zeros() as usize / 8;
-                    break;
-                }
-                self.at += 8;
-            }
-            let byte = self.byte()?;
-            self.at += 1;
-            match byte {
+            let stop = json::plain_until(self.text.as_bytes(), self.at);
+            self.at = stop + 1;
+            match self.text.as_bytes().get(stop)? {
                 b'"' => return Some(()),
                 b'\\' => self.escape()?,
-                ..b' ' => return None,
-                _ => {}
+                _ => return None,
             }
         }
     }
@@ -187,6 +225,22 @@ mod tests {
             good += u32::from(is_good(&text));
         }
         assert!((5_000..25_000).contains(&good));
+    }
+
+    #[test]
+    fn an_expected_key_is_found_however_it_is_written() {
+        let names = ["id", "observedTimes", "i"].map(Name::new);
+        let text = r#"{"i":0,"observedTimes":0, "id" :0,"\u0069d":0,"idx":0,"id:":0,"observedTimes2":0,"id":0}"#;
+        let mut keys = Vec::new();
+        let outcome = Scanner::new(text).object(&names, |scanner, key| {
+            keys.push(match key {
+                Key::Known(place) => place.to_string(),
+                Key::Other(key) => key.into(),
+            });
+            scanner.value().map(drop)
+        });
+        assert!(outcome.is_some());
+        assert_eq!(keys, ["2", "1", "0", "0", "idx", "id:", "observedTimes2", "0"]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use weir_schemas::event::LOCATION;
 use weir_schemas::json::{self, Object};
 
-use super::scan::Scanner;
+use super::scan::{Key, Name, Scanner};
 use super::{Checked, Flaw, check_depth, check_json};
 
 /// How one of the three nested objects was sent.
@@ -43,21 +43,61 @@ pub struct Sent<'a> {
     pub location: Level,
     /// If not, each string is the text between its quotes.
     pub has_escapes: bool,
+    /// If not, each member is compact as it is.
+    pub has_spaces: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Depth {
-    Event,
-    Source,
-    Location,
+/// The members of each level, in the order in which Rengine's producers write them.
+const EVENT: [Name; 7] = [
+    Name::new("id"),
+    Name::new("type"),
+    Name::new("observedTime"),
+    Name::new("body"),
+    Name::new("source"),
+    Name::new("attributes"),
+    Name::new("labels"),
+];
+const SOURCE: [Name; 3] = [Name::new("time"), Name::new("principals"), Name::new("location")];
+const PLACE: [Name; LOCATION.len()] = {
+    let (mut names, mut place) = ([Name::new(""); LOCATION.len()], 0);
+    while place < names.len() {
+        names[place] = Name::new(LOCATION[place].name);
+        place += 1;
+    }
+    names
+};
+
+impl Level {
+    /// Takes an object or null. `known` takes the value of each of `names`, and gets its place among them.
+    #[inline]
+    fn read<'a>(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        names: &[Name],
+        mut known: impl FnMut(&mut Scanner<'a>, usize) -> Option<()>,
+    ) -> Option<()> {
+        if scanner.peek()? != b'{' {
+            let is_null = scanner.value()? == "null";
+            self.shape = if is_null { Shape::Null } else { Shape::Other };
+            return is_null.then_some(());
+        }
+        self.shape = Shape::Empty;
+        scanner.object(names, |scanner, key| {
+            self.shape = Shape::Filled;
+            match key {
+                Key::Known(place) => known(scanner, place),
+                Key::Other(key) => scanner.value().map(|value| self.kept.json(&key, value)),
+            }
+        })
+    }
 }
 
 impl<'a> Sent<'a> {
     /// Takes text that starts with `{`.
     pub fn read(&mut self, text: &'a str) -> Checked<()> {
         let mut scanner = Scanner::new(text);
-        if self.read_level(&mut scanner, Depth::Event).is_some() && scanner.peek().is_none() {
-            self.has_escapes = scanner.has_escapes;
+        if self.read_event(&mut scanner).is_some() && scanner.peek().is_none() {
+            (self.has_escapes, self.has_spaces) = (scanner.has_escapes, scanner.has_spaces);
             return Ok(());
         }
         check_json(text)?;
@@ -71,61 +111,46 @@ impl<'a> Sent<'a> {
         })
     }
 
-    fn read_level(&mut self, scanner: &mut Scanner<'a>, depth: Depth) -> Option<()> {
-        if self.level(depth).shape != Shape::Missing {
-            self.clear(depth);
-        }
-        if scanner.peek()? != b'{' {
-            let is_null = scanner.value()? == "null";
-            self.level(depth).shape = if is_null { Shape::Null } else { Shape::Other };
-            return is_null.then_some(());
-        }
-        self.level(depth).shape = Shape::Empty;
-        scanner.object(|scanner, key| {
-            self.level(depth).shape = Shape::Filled;
-            match (depth, key) {
-                (Depth::Event, "source") => return self.read_level(scanner, Depth::Source),
-                (Depth::Source, "location") => return self.read_level(scanner, Depth::Location),
-                _ => {}
-            }
-            let value = scanner.value()?;
-            match self.slot(depth, key) {
-                Some(slot) => *slot = Some(value),
-                None => self.level(depth).kept.json(key, value),
-            }
-            Some(())
-        })
+    fn read_event(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        let mut event = Level::default();
+        event.read(scanner, &EVENT, |scanner, place| {
+            let slot = match place {
+                0 => &mut self.id,
+                1 => &mut self.event_type,
+                2 => &mut self.observed_time,
+                3 => &mut self.body,
+                4 => return self.read_source(scanner),
+                5 => &mut self.attributes,
+                _ => &mut self.labels,
+            };
+            scanner.value().map(|value| *slot = Some(value))
+        })?;
+        self.event = event;
+        Some(())
     }
 
-    fn level(&mut self, depth: Depth) -> &mut Level {
-        match depth {
-            Depth::Event => &mut self.event,
-            Depth::Source => &mut self.source,
-            Depth::Location => &mut self.location,
+    fn read_source(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        if self.source.shape != Shape::Missing {
+            (self.time, self.principals, self.place, self.location) = Default::default();
         }
+        let mut source = Level::default();
+        source.read(scanner, &SOURCE, |scanner, place| {
+            let slot = match place {
+                0 => &mut self.time,
+                1 => &mut self.principals,
+                _ => return self.read_location(scanner),
+            };
+            scanner.value().map(|value| *slot = Some(value))
+        })?;
+        self.source = source;
+        Some(())
     }
 
-    #[inline]
-    fn slot(&mut self, depth: Depth, key: &str) -> Option<&mut Option<&'a str>> {
-        Some(match (depth, key) {
-            (Depth::Event, "id") => &mut self.id,
-            (Depth::Event, "type") => &mut self.event_type,
-            (Depth::Event, "observedTime") => &mut self.observed_time,
-            (Depth::Event, "body") => &mut self.body,
-            (Depth::Event, "attributes") => &mut self.attributes,
-            (Depth::Event, "labels") => &mut self.labels,
-            (Depth::Source, "time") => &mut self.time,
-            (Depth::Source, "principals") => &mut self.principals,
-            (Depth::Location, _) => &mut self.place[LOCATION.iter().position(|field| field.name == key)?],
-            _ => return None,
-        })
-    }
-
-    /// Forgets an earlier member of the same name.
-    fn clear(&mut self, depth: Depth) {
-        (self.place, self.location) = Default::default();
-        if let Depth::Source = depth {
-            (self.time, self.principals, self.source) = Default::default();
+    fn read_location(&mut self, scanner: &mut Scanner<'a>) -> Option<()> {
+        if self.location.shape != Shape::Missing {
+            (self.place, self.location) = Default::default();
         }
+        self.location
+            .read(scanner, &PLACE, |scanner, place| scanner.value().map(|value| self.place[place] = Some(value)))
     }
 }

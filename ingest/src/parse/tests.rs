@@ -14,6 +14,13 @@ const SAMPLE: &str = r#"{"type": "iot_temp_warn", "observedTime": 1665931162567,
       "timezone": "GMT-7", "zipcode": "94043", "city": "Mountain View", "region": "California", "country": "US"}},
   "attributes": {"org": "AS64496 Example LLC", "asn": "AS64496"}}"#;
 
+#[test]
+fn a_fingerprint_is_what_stores_already_hold() {
+    let sent = r#"{"id": "x", "type": "t", "observedTime": 1740823200000, "body": {"b": [1, "\u00e9"], "a": "q\""},
+      "source": {"principals": ["a", "b"], "location": {"city": "Mountain View"}}, "attributes": {"k": "v"}, "more": 1}"#;
+    assert_eq!(parse(&parser(""), sent).fingerprint, Some(0x40eb2940dfe7b0f3e27e9985c92a360e));
+}
+
 fn data(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }

@@ -11,6 +11,12 @@ use crate::record::Reason;
 /// Reads a JSON string or number.
 #[inline]
 pub fn read(field: &str, json: &str, offset: Millis) -> Checked<Millis> {
+    if is_millis(json) {
+        let time = json.bytes().fold(0, |time, digit| time * 10 + Millis::from(digit - b'0'));
+        if CENTURY.contains(&(time + offset)) {
+            return Ok(time);
+        }
+    }
     let text = text_or_digits(json).ok_or_else(|| Flaw::wrong_type(field, json, "a number or a string"))?;
     of_text(&text, offset).map_err(|cause| flaw(field, json, &cause))
 }
@@ -19,10 +25,15 @@ pub fn flaw(field: &str, sent: &str, cause: &str) -> Flaw {
     Flaw::new(Reason::BadTime, format!("{field} is {}, which {cause}", excerpt(sent)))
 }
 
-/// Whether JSON that was read as a time is a whole number of milliseconds.
+/// Whether JSON is a whole number of milliseconds.
 #[inline]
 pub fn is_millis(json: &str) -> bool {
-    matches!(json.len(), 12 | 13) && json.bytes().all(|byte| byte.is_ascii_digit())
+    // The two ends overlap, and each is checked in one step.
+    let are_digits =
+        |end: Option<&[u8; 8]>| end.is_some_and(|end| end.iter().fold(true, |all, byte| all & byte.is_ascii_digit()));
+    matches!(json.len(), 12 | 13)
+        && are_digits(json.as_bytes().first_chunk())
+        && are_digits(json.as_bytes().last_chunk())
 }
 
 /// `offset` is that of the zone in which text with none is read, and in which the year must fit a row key.
@@ -68,6 +79,9 @@ mod tests {
             2025-03-01 11:00:07.234 +01:00|2025-03-01 10:00:07.234 UTC";
         for text in exact.split('|') {
             assert_eq!(of_text(text, 8 * HOUR), Ok(1_740_823_207_234), "{text}");
+        }
+        for json in ["1740823207234", "946684800000", "946684799999", "1740823207.23", "4102444800000"] {
+            assert_eq!(read("time", json, 0).ok(), of_text(json, 0).ok(), "{json}");
         }
         for text in ["1740787200", "2025-03-01", "2025-03-01T00:00", "2025-03-01t01:00+01:00"] {
             assert_eq!(of_text(text, 0), Ok(1_740_787_200_000), "{text}");

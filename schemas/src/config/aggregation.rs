@@ -109,16 +109,21 @@ pub enum Measure {
 impl Aggregation {
     /// Puts the event's encoded `key:type` in `series`. False if it is not of a type that this aggregation takes.
     pub fn series_of(&self, event: &crate::event::Event, series: &mut String) -> bool {
-        let event_type = event.event_type();
-        if !self.types.is_empty() && !self.types.iter().any(|wanted| wanted == event_type) {
+        if !self.types.is_empty() && !self.types.iter().any(|wanted| wanted == event.event_type()) {
             return false;
         }
         series.clear();
+        if matches!(&self.key[..], [path] if path.is_principal())
+            && let Some(plain) = event.plain_series()
+        {
+            series.push_str(plain);
+            return true;
+        }
         for path in &self.key {
             crate::rowkey::push_part(series, &path.text(event).unwrap_or_default());
             series.push(':');
         }
-        crate::rowkey::push_part(series, event_type);
+        crate::rowkey::push_part(series, event.event_type());
         true
     }
 }
