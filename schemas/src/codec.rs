@@ -30,6 +30,20 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     }
 }
 
+/// Reads stored JSON that names its `format`. `what` names it in the error if that is after `newest`.
+pub fn decode_json<'a, T: Deserialize<'a>>(bytes: &'a [u8], what: &str, newest: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let Versioned { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if format > newest {
+        let message = format!("{what} has format {format}, and this weir reads formats up to {newest}");
+        return Err(Error::usage(message).hint("upgrade weir"));
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
 pub fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::failure("stored state is damaged").detail(cause).hint("restore the store from a back-up")
 }

@@ -40,16 +40,7 @@ impl Settings {
     }
 
     fn parse(stored: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        let Version { format } = serde_json::from_slice(stored).map_err(codec::damaged)?;
-        if format > FORMAT {
-            let message = format!("the store has format {format}, and this weir reads formats up to {FORMAT}");
-            return Err(Error::usage(message).hint("upgrade weir"));
-        }
-        serde_json::from_slice(stored).map_err(codec::damaged)
+        codec::decode_json(stored, "the store", FORMAT)
     }
 
     /// These settings with the aggregations that `wanted` adds, unless it contradicts them.

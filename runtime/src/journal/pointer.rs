@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weir_schemas::table::Table;
-use weir_schemas::{Error, Millis, Result, codec};
+use weir_schemas::{Millis, Result, codec};
 use weir_store::Store;
 
 use super::blob::Blob;
@@ -78,16 +78,7 @@ impl Pointer {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let Versioned { format } = serde_json::from_slice(bytes).map_err(codec::damaged)?;
-        if format > FORMAT {
-            let message = format!("the store's checkpoint has format {format}, which a newer weir wrote");
-            return Err(Error::usage(message).hint("upgrade weir"));
-        }
-        serde_json::from_slice(bytes).map_err(codec::damaged)
+        codec::decode_json(bytes, "the store's checkpoint", FORMAT)
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
