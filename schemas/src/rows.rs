@@ -40,6 +40,13 @@ impl Write<'_> {
     pub fn is_delete(&self) -> bool {
         self.cells.is_empty() && self.state.is_empty()
     }
+
+    /// Brings it into the processor's cache. Done for several rows in a row, the waits for memory overlap.
+    #[inline]
+    pub fn warm(&self) {
+        let lines = self.cells.iter().step_by(64).chain(self.key.first()).chain(self.cells.last());
+        std::hint::black_box(lines.fold(0, |all, byte| all ^ byte));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -48,6 +55,15 @@ struct Extent {
     key: u32,
     cells: u32,
     state: u32,
+}
+
+/// The first 16 bytes of a key, as a number that sorts as they do.
+pub fn head(key: &[u8]) -> u128 {
+    u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..key.len()].copy_from_slice(key);
+        padded
+    }))
 }
 
 /// Writes to one table, in one buffer.
@@ -95,26 +111,34 @@ impl Rows {
 
     /// Sorts by key, and keeps only the last write of each.
     pub fn settle(&mut self) {
-        let data = &self.data;
-        let key = |extent: &Extent| &data[extent.start as usize..][..extent.key as usize];
-        // Most comparisons end in the first 16 bytes, which this keeps next to each other in memory.
-        let head = |key: &[u8]| {
-            let (mut head, length) = ([0; 16], key.len().min(16));
-            head[..length].copy_from_slice(&key[..length]);
-            u128::from_be_bytes(head)
-        };
-        let mut order: Vec<(u128, Extent)> = self.extents.iter().map(|extent| (head(key(extent)), *extent)).collect();
-        order.sort_unstable_by(|(a_head, a), (b_head, b)| {
-            a_head.cmp(b_head).then_with(|| key(a).cmp(key(b))).then(b.start.cmp(&a.start))
+        self.extents = self.last_extents(head);
+    }
+
+    /// The last write of each key, ordered by the key's `rank` and then by the key.
+    pub fn last_writes(&self, rank: fn(&[u8]) -> u128) -> impl Iterator<Item = Write<'_>> {
+        self.last_extents(rank).into_iter().map(|extent| self.write_at(extent))
+    }
+
+    /// Most comparisons end at the ranks, which lie next to each other in memory as the keys do not.
+    fn last_extents(&self, rank: fn(&[u8]) -> u128) -> Vec<Extent> {
+        let key = |extent: &Extent| &self.data[extent.start as usize..][..extent.key as usize];
+        let mut order: Vec<(u128, Extent)> = self.extents.iter().map(|extent| (rank(key(extent)), *extent)).collect();
+        order.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
+            a_rank.cmp(b_rank).then_with(|| key(a).cmp(key(b)).then(b.start.cmp(&a.start)))
         });
-        order.dedup_by(|(a_head, a), (b_head, b)| a_head == b_head && key(a) == key(b));
-        self.extents = order.into_iter().map(|(_, extent)| extent).collect();
+        order.dedup_by(|(a_rank, a), (b_rank, b)| a_rank == b_rank && key(a) == key(b));
+        order.into_iter().map(|(_, extent)| extent).collect()
     }
 
     /// # Panics
     /// If `index` is not below [`Self::len`].
+    #[inline]
     pub fn get(&self, index: usize) -> Write<'_> {
-        let extent = self.extents[index];
+        self.write_at(self.extents[index])
+    }
+
+    #[inline]
+    fn write_at(&self, extent: Extent) -> Write<'_> {
         let (key, rest) = self.data[extent.start as usize..].split_at(extent.key as usize);
         let (cells, rest) = rest.split_at(extent.cells as usize);
         Write { key, cells, state: &rest[..extent.state as usize] }
@@ -132,6 +156,7 @@ impl Rows {
         self.extents.is_empty()
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.data.len()
     }

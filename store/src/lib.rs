@@ -39,8 +39,19 @@ pub trait Store: Send + Sync {
     /// Visits the ODS rows of a period, ordered by event time and then by key, in memory that does not grow with it.
     fn scan_events(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()>;
 
+    /// Visits the same rows as [`Store::scan_events`], in any order.
+    fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
+        self.scan_events(table, period, visit)
+    }
+
+    /// How many events a period must hold to be read sooner in any order. `None` if order costs this store nothing.
+    fn unordered_pays_from(&self) -> Option<u64> {
+        None
+    }
+
     /// Sets the state of one row of the system table if it is now `expected` (`None`: absent), and says whether it did.
-    /// A store that [is transactional](Store::is_transactional) writes `with` in the same step; others take none.
+    /// A store that [is transactional](Store::is_transactional) writes `with` in the same step, and needs them not
+    /// to be settled; others take none.
     /// HBase stamps the row by its own clock, so set a key either always through `swap` or always through `write`.
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], stamp: Millis) -> Result<bool>;
 

@@ -181,7 +181,6 @@ impl Journal {
     pub fn commit(&mut self, commit: Commit) -> Result<Committed> {
         let Commit { number, mut outbox, changes, progress } = commit;
         outbox.rows.retain(|rows| !rows.is_empty());
-        outbox.rows.iter_mut().for_each(Rows::settle);
         let stamp = (self.clock)().max(self.pointer.stamp + 1);
         (self.pointer.commit, self.pointer.stamp, self.pointer.progress) = (number, stamp, progress);
         let published = self.pointer.last_commit();
@@ -193,12 +192,12 @@ impl Journal {
             self.pointer.layers.push(layer);
         }
         if self.store.is_transactional() {
-            system.settle();
             outbox.rows.push(system);
             self.pointer.published = published.clone();
             self.swing(Hold::Keep, &std::mem::take(&mut outbox.rows))?;
         } else {
             if !outbox.rows.is_empty() || !outbox.messages.is_empty() {
+                outbox.rows.iter_mut().for_each(Rows::settle);
                 let mut writer = Writer::new(self.new_blob(), &self.task, &mut system);
                 codec::append(&mut writer, &outbox);
                 let blob = writer.finish();

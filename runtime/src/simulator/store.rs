@@ -273,10 +273,22 @@ impl Store for Connection {
         deliver(self, rows, visit)
     }
 
+    fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
+        let mut rows = self.read(table, |row| period.contains(&row.cells().int(ods::EVENT_TIME).unwrap()))?;
+        fastrand::Rng::with_seed(period.start as u64).shuffle(&mut rows);
+        deliver(self, rows, visit)
+    }
+
+    fn unordered_pays_from(&self) -> Option<u64> {
+        (!self.server.transactional).then_some(4)
+    }
+
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], stamp: Millis) -> Result<bool> {
         assert!(with.is_empty() || self.server.transactional, "only a transaction can write rows in a swap");
         let (key, expected, new) = (key.into(), expected.map(Vec::from), new.into());
-        self.call(vec![Mutation::Swap { key, expected, new, with: writes(with, stamp) }])
+        let mut with = with.to_vec();
+        with.iter_mut().for_each(Rows::settle);
+        self.call(vec![Mutation::Swap { key, expected, new, with: writes(&with, stamp) }])
     }
 
     fn is_transactional(&self) -> bool {

@@ -15,8 +15,8 @@ use crate::Access;
 /// it misses the short gaps between a busy run's commits.
 const BUSY_TRIES: i32 = 30_000;
 
-/// Pages of 16 KiB keep ODS rows out of overflow pages and the tree shallow. The log is folded into the file every
-/// 64 MiB, so that a page which many commits touch is copied once. Appends need little cache.
+/// Pages of 16 KiB keep ODS rows out of overflow pages and the tree shallow. The log starts over at 64 MiB.
+/// Appends need little cache.
 const WRITER: &str = "
     PRAGMA page_size = 16384;
     PRAGMA journal_mode = WAL;

@@ -2,6 +2,7 @@
 //!
 //! Reads have connections of their own, so they never wait for a commit, in this process or another.
 
+mod checkpoint;
 mod file;
 pub mod query;
 mod read;
@@ -25,6 +26,7 @@ use weir_schemas::table::{Table, Tables};
 use weir_schemas::zone::CENTURY;
 use weir_schemas::{Error, Millis, Result, rowkey};
 
+use self::checkpoint::Checkpointer;
 use self::read::{Position, Reader};
 use self::schema::Stored;
 use self::sweep::Sweeper;
@@ -38,7 +40,8 @@ pub struct Sqlite {
     /// What `timezone` adds to the times in ODS keys.
     offset: Millis,
     readers: Mutex<Vec<Connection>>,
-    /// After the readers, so that it closes last and folds the log into the file.
+    checkpointer: Option<Checkpointer>,
+    /// After the other connections, so that it closes last and folds the log into the file.
     writer: Option<Mutex<Connection>>,
     stored: Mutex<HashMap<String, Arc<Stored>>>,
     sweeper: Mutex<Sweeper>,
@@ -51,11 +54,13 @@ impl Sqlite {
         file::prepare_folder(folder, access)?;
         let lock = (access == Access::Own).then(|| file::lock(folder)).transpose()?;
         let writer = (access != Access::Read).then(|| file::writer(folder)).transpose();
+        let checkpointer = (access == Access::Own).then(|| Checkpointer::start(folder)).transpose();
         let store = Self {
             folder: folder.into(),
             access,
             offset: config.offset(),
             readers: Mutex::default(),
+            checkpointer: checkpointer.map_err(|error| file::explain(folder, error))?,
             writer: writer.map_err(|error| file::explain(folder, error))?.map(Mutex::new),
             stored: Mutex::default(),
             sweeper: Mutex::default(),
@@ -120,6 +125,7 @@ impl Sqlite {
         let mut writer = writer.lock();
         let outcome = writer.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
             let done = work(&transaction)?;
+            let _paused = self.checkpointer.as_ref().map(Checkpointer::pause);
             transaction.commit()?;
             Ok(done)
         });
@@ -139,14 +145,16 @@ impl Sqlite {
         };
         let filled = || rows.iter().filter(|rows| !rows.is_empty());
         let targets = filled().map(target).collect::<Result<Vec<_>>>()?;
-        self.change(|db| {
+        let written = self.change(|db| {
             if !first(db)? {
                 return Ok(false);
             }
             filled().zip(&targets).try_for_each(|(rows, stored)| write::rows(db, stored, rows, stamp))?;
             self.sweeper.lock().step(db, rows)?;
             Ok(true)
-        })
+        })?;
+        self.checkpointer.iter().for_each(|checkpointer| checkpointer.committed(rows.iter().map(Rows::bytes).sum()));
+        Ok(written)
     }
 
     /// Visits a range page by page, so that a slow visitor holds no snapshot open and may use the store itself.

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 
 use rusqlite::{Connection, OptionalExtension};
 use weir_schemas::rowkey::EVENT_TIME_DIGITS;
+use weir_schemas::rows::head;
 use weir_schemas::table::{Column, ColumnType, Role, Table, Tables};
 use weir_schemas::{Error, Result};
 
@@ -23,6 +24,11 @@ const SECOND_OF_ROW: &str = r#""_second" = CAST(substr("ROW", 4, 12) AS INTEGER)
 pub fn second(key: &[u8]) -> i64 {
     let digits = key.iter().take(EVENT_TIME_DIGITS).skip(3).take_while(|byte| byte.is_ascii_digit());
     digits.fold(0, |second, digit| second * 10 + i64::from(digit - b'0'))
+}
+
+/// Orders ODS keys as the table does, by moving their milliseconds behind their second.
+pub fn rank_by_time(key: &[u8]) -> u128 {
+    (head(key) >> 8 << 8).rotate_left(24)
 }
 
 fn type_name(kind: ColumnType) -> &'static str {

@@ -49,6 +49,39 @@ fn one_process_owns_the_store_and_others_may_read_and_administer() {
 }
 
 #[test]
+fn of_unsettled_writes_in_a_swap_the_last_of_each_key_counts() {
+    let (config, folder) = (Config::default(), tempfile::tempdir().unwrap());
+    let store = open(&config, folder.path(), Access::Own).unwrap();
+    let mut rows = Rows::new(Tables::of(&config).events);
+    let keys = [TIME + 1000, TIME + 999, TIME].map(|time| rowkey::event(time, "p", "t", [""; 3]));
+    rows.delete(&keys[0]);
+    for state in ["first", "last"] {
+        keys.iter().for_each(|key| rows.pack(key, state.as_bytes(), |row| _ = row.null()));
+    }
+    rows.delete(&keys[1]);
+    assert!(store.swap("k", None, b"v", std::slice::from_ref(&rows), 1).unwrap());
+    let states: Vec<_> = store.get(&rows.table, &keys).unwrap().into_iter().map(|row| Some(row?.state)).collect();
+    assert_eq!(states, [Some(b"last".to_vec()), None, Some(b"last".to_vec())]);
+    assert!(keys.is_sorted_by_key(|key| std::cmp::Reverse(super::schema::rank_by_time(key.as_bytes()))));
+}
+
+#[test]
+fn a_large_commit_reaches_the_file_while_the_store_is_open() {
+    let (config, folder) = (Config::default(), tempfile::tempdir().unwrap());
+    let store = open(&config, folder.path(), Access::Own).unwrap();
+    let mut rows = Rows::new(Tables::of(&config).system);
+    rows.put("large", &[], &vec![1; 9 << 20]);
+    store.write(&[rows], 1).unwrap();
+    let is_copied = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        folder.path().join("weir.db").metadata().unwrap().len() > 9 << 20
+    };
+    assert!((0..6000).any(is_copied));
+    drop(store);
+    assert!(!folder.path().join("weir.db-wal").exists());
+}
+
+#[test]
 fn sql_shows_the_documented_columns_and_finds_a_key_without_a_scan() {
     let (config, folder) = (Config::default(), tempfile::tempdir().unwrap());
     open(&config, folder.path(), Access::Own).unwrap().write(&[events(&config, TIME..TIME + 50)], 1).unwrap();
