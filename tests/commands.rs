@@ -42,6 +42,7 @@ fn the_report_says_what_to_do() {
 fn open_windows_go_on_in_the_next_run_and_closed_ones_are_revised() {
     let job = Job::embedded(json!({}));
     job.run(&[at(1, 1)], &["--keep-open"]);
+    assert!(job.path("weir-data/weir.db").exists() && !job.path("weir-data/weir.db-wal").exists());
     assert_eq!(job.select("count closed", DWS), json!([[1, 0]]));
     assert_eq!(job.last(&["status"])["aggregations"][0]["oldestOpen"]["windowStart"], TEN);
     assert_eq!(job.run(&[at(2, 2)], &[])["aggregations"]["10m"]["on_time"], 1);

@@ -13,6 +13,7 @@ mod join;
 mod measure;
 mod open;
 mod quantiles;
+mod roster;
 mod series;
 mod tally;
 

@@ -31,8 +31,6 @@ pub struct Series {
     pub versions: SmallVec<[VersionId; 1]>,
     /// The next window to close.
     pub due: Index,
-    /// Whether it waits for the next refresh.
-    pub unwritten: bool,
     /// Sorted: the open windows whose rows this run has counted as changed.
     pub reported: SmallVec<[Index; 1]>,
     pub rolling: Option<Box<Rolling>>,
@@ -41,7 +39,11 @@ pub struct Series {
 impl Series {
     pub fn new(name: Arc<str>) -> Self {
         let (panes, versions, reported) = Default::default();
-        Self { name, panes, versions, due: Index::MAX, unwritten: false, reported, rolling: None }
+        Self { name, panes, versions, due: Index::MAX, reported, rolling: None }
+    }
+
+    pub fn has_unwritten(&self) -> bool {
+        self.panes.iter().any(|pane| pane.unwritten)
     }
 
     pub fn find(&self, reach: Reach) -> Result<usize, usize> {

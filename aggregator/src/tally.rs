@@ -31,7 +31,8 @@ pub struct Tally {
     /// Of two tallies, the one with the lower number got its first event first.
     born: u64,
     matches: SmallVec<[(VersionId, i64); 1]>,
-    measures: Vec<(Tag, State)>,
+    /// Not a `Vec`, which would put a series in the allocator's next size class.
+    measures: Box<[(Tag, State)]>,
 }
 
 impl Tally {
@@ -55,10 +56,8 @@ impl Tally {
             self.squares.add_square(value);
         }
         for (definition, sample) in reading.measures.iter().zip(&reading.samples) {
-            let place = self.place_of(definition.tag).unwrap_or_else(|| {
-                self.measures.push((definition.tag, definition.empty()));
-                self.measures.len() - 1
-            });
+            let place =
+                self.place_of(definition.tag).unwrap_or_else(|| self.add_measure(definition.tag, definition.empty()));
             definition.add(&mut self.measures[place].1, sample, reading.time);
         }
     }
@@ -73,6 +72,12 @@ impl Tally {
     fn widen(&mut self, values: u64, min: f64, max: f64) {
         (self.min, self.max) = if self.values == 0 { (min, max) } else { (self.min.min(min), self.max.max(max)) };
         self.values += values;
+    }
+
+    /// Gives its place.
+    fn add_measure(&mut self, tag: Tag, state: State) -> usize {
+        self.measures = std::mem::take(&mut self.measures).into_iter().chain([(tag, state)]).collect();
+        self.measures.len() - 1
     }
 
     fn place_of(&self, tag: Tag) -> Option<usize> {
@@ -93,7 +98,7 @@ impl Tally {
         for (tag, state) in &other.measures {
             match self.place_of(*tag) {
                 Some(place) => self.measures[place].1.merge(state),
-                None => self.measures.push((*tag, state.clone())),
+                None => _ = self.add_measure(*tag, state.clone()),
             }
         }
     }

@@ -11,8 +11,9 @@ use weir_schemas::Error;
 
 use crate::record::{Position, Record};
 
-/// All lanes together hold about this much; each has an equal share.
-const CAPACITY: usize = 16 << 20;
+/// All lanes together hold about this much; each has an equal share. More would push the events out of the processor's
+/// cache while they wait.
+const CAPACITY: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {

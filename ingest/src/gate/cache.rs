@@ -4,6 +4,7 @@
 //! Pinned entries do not count against the limit: they are bounded by the size of commits, and if they did count, a
 //! slow store would push out everything else.
 
+use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::{HashMap, HashSet};
@@ -21,8 +22,8 @@ const BUCKET: Millis = 128;
 pub struct Entry {
     /// The highest `#n` in use; 0 if the key has no row.
     pub count: u32,
-    /// The last commit that wrote under this key.
-    commit: Option<u64>,
+    /// It stays until the last of them has left.
+    tickets: u32,
     first: Option<std::num::NonZeroU128>,
     /// Boxed, since most keys have one event and the entry should stay small.
     more: Option<Box<HashSet<u128>>>,
@@ -48,8 +49,9 @@ impl Entry {
     }
 }
 
-/// An entry's place in line. An entry gets one when it is loaded, and one for each commit that changes it.
+/// An entry's place in line. An entry gets one when it is loaded, and one for each row, once that is published.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(8))]
 pub struct Ticket {
     /// The hash of a row key, or a fingerprint.
     pub id: u128,
@@ -93,7 +95,7 @@ impl Cache {
     /// Adds what the store holds for an id that has no entry.
     pub fn load(&mut self, ticket: Ticket, entry: Entry) {
         self.bytes += entry.bytes() + SMALL_BYTES;
-        self.entries[map_of(ticket.id)].insert(ticket.id, entry);
+        self.entries[map_of(ticket.id)].insert(ticket.id, Entry { tickets: 1, ..entry });
         self.line.entry(ticket.time / BUCKET).or_default().push(ticket);
     }
 
@@ -112,13 +114,12 @@ impl Cache {
             entry.add(fingerprint);
             self.bytes += entry.bytes();
         }
-        if entry.commit.replace(commit) != Some(commit) {
-            self.bytes += SMALL_BYTES;
-            match self.pinned.back_mut() {
-                Some((last, tickets)) if *last == commit => tickets.push(ticket),
-                _ => self.pinned.push_back((commit, vec![ticket])),
-            }
+        self.bytes += SMALL_BYTES;
+        match self.pinned.back_mut() {
+            Some((last, tickets)) if *last == commit => tickets.push(ticket),
+            _ => self.pinned.push_back((commit, vec![ticket])),
         }
+        entry.tickets += 1;
         entry.count += 1;
         Some(entry.count)
     }
@@ -140,26 +141,25 @@ impl Cache {
         while self.bytes > target
             && let Some((_, tickets)) = self.line.pop_first()
         {
-            tickets.into_iter().for_each(|ticket| any |= self.evict(ticket, published));
+            tickets.into_iter().for_each(|ticket| any |= self.evict(ticket));
         }
         any
     }
 
-    fn evict(&mut self, ticket: Ticket, published: u64) -> bool {
+    fn evict(&mut self, ticket: Ticket) -> bool {
         self.bytes -= SMALL_BYTES;
-        // An entry that is pinned again has a newer ticket.
-        if let std::collections::hash_map::Entry::Occupied(entry) = self.entries[map_of(ticket.id)].entry(ticket.id)
-            && entry.get().commit.is_none_or(|commit| commit <= published)
-        {
-            self.bytes -= entry.remove().bytes();
-            self.horizon = self.horizon.max(Some(ticket.time));
-            // At a high rate each map is large in its turn.
-            let map = &mut self.entries[map_of(ticket.id)];
-            if map.len() < map.capacity() / 8 {
-                map.shrink_to_fit();
-            }
-            return true;
+        let map = &mut self.entries[map_of(ticket.id)];
+        let Slot::Occupied(mut entry) = map.entry(ticket.id) else { return false };
+        entry.get_mut().tickets -= 1;
+        if entry.get().tickets > 0 {
+            return false;
         }
-        false
+        self.bytes -= entry.remove().bytes();
+        self.horizon = self.horizon.max(Some(ticket.time));
+        // At a high rate each map is large in its turn.
+        if map.len() < map.capacity() / 8 {
+            map.shrink_to_fit();
+        }
+        true
     }
 }

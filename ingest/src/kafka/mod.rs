@@ -30,7 +30,7 @@ use crate::parse::Parser;
 use crate::spawn;
 
 /// What librdkafka's queues hold before it stops fetching. The fetch under way comes on top.
-const QUEUED_BYTES: usize = 16 << 20;
+const QUEUED_BYTES: usize = 4 << 20;
 const SURVEY_EVERY: Duration = Duration::from_secs(1);
 const STOP_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -135,7 +135,7 @@ fn consumer_config(settings: &Kafka, partitions: usize) -> ClientConfig {
     let queued = (QUEUED_BYTES / partitions.max(1)).max(64 << 10);
     set_default(&mut config, "queued.max.messages.kbytes", queued >> 10);
     set_default(&mut config, "queued.min.messages", queued / 512);
-    set_default(&mut config, "max.partition.fetch.bytes", (queued / 8).clamp(16 << 10, 1 << 20));
+    set_default(&mut config, "max.partition.fetch.bytes", (queued / 4).clamp(16 << 10, 1 << 20));
     // The default, a second, would starve a partition whose small queue was full for a moment.
     set_default(&mut config, "fetch.queue.backoff.ms", 10);
     // So would a long wait for other partitions that are at their end, since a broker has one fetch at a time.

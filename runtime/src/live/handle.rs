@@ -1,8 +1,8 @@
 //! The way into a live run from other threads: signals, the progress bar and the HTTP API.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
@@ -57,7 +57,8 @@ pub struct Handle {
     tasks: RwLock<BTreeMap<String, Arc<Watched>>>,
     /// The counts of tasks that this process no longer has.
     retired: Mutex<Counts>,
-    store: RwLock<Option<Arc<Patient>>>,
+    /// Weak, so that the store closes with its run: SQLite then leaves one whole file.
+    store: RwLock<Weak<Patient>>,
     workflows: RwLock<Arc<Workflows>>,
     nudge: Mutex<Nudge>,
     standing_by: AtomicBool,
@@ -67,7 +68,7 @@ impl Handle {
     /// Asks the run to commit what it has, write its open rows and end.
     pub fn stop(&self) {
         self.stopped.lock().get_or_insert_with(Instant::now);
-        self.store.read().iter().for_each(|store| store.hurry());
+        self.store.read().upgrade().iter().for_each(|store| store.hurry());
     }
 
     /// How long ago it was asked to stop.
@@ -92,7 +93,7 @@ impl Handle {
 
     /// Whether the store answered its last call.
     pub fn is_store_up(&self) -> bool {
-        self.store.read().as_ref().is_some_and(|store| store.is_up())
+        self.store.read().upgrade().is_some_and(|store| store.is_up())
     }
 
     /// Whether this process owns a task, and so is no standby.
@@ -153,7 +154,7 @@ impl Handle {
     }
 
     pub(crate) fn set_store(&self, store: Arc<Patient>) {
-        *self.store.write() = Some(store);
+        *self.store.write() = Arc::downgrade(&store);
     }
 
     pub(crate) fn set_workflows(&self, workflows: Arc<Workflows>) {

@@ -17,9 +17,10 @@ use crate::journal::{Holder, Journal, TERM};
 use crate::notify::Courier;
 use crate::patient::Patient;
 use crate::registry::Registry;
-use crate::task::{MAIN, Pause, Role, Sealed, Step, Task};
+use crate::task::{MAIN, Pause, Read, Role, Sealed, Step, Task};
 
 pub const HOLDER_CHECK: Duration = Duration::from_millis(200);
+const LATELY: Duration = Duration::from_secs(2);
 
 /// Asked before each pause, and ends the wait with an error. It gets one that names the holder once that is seen to be
 /// alive; until then, it gets `None`.
@@ -79,6 +80,7 @@ pub struct Owner {
     pub(super) store: Arc<Patient>,
     /// For the commit that is being built.
     waiting: Vec<Then>,
+    last_read: Option<Instant>,
 }
 
 impl Owner {
@@ -90,7 +92,7 @@ impl Owner {
         let report = Mutex::new(Report { progress: task.progress().clone(), ..Report::default() });
         let watched = Arc::new(Watched { task: RwLock::new(task), report, courier: Mutex::new(Some(courier)) });
         let pipeline = Pipeline::start(journal, post)?;
-        Ok(Self { watched, pipeline, config: config.clone(), role, store, waiting: Vec::new() })
+        Ok(Self { watched, pipeline, config: config.clone(), role, store, waiting: Vec::new(), last_read: None })
     }
 
     /// For a command that changes the store while no run does: lends `work` the main task, or is refused.
@@ -123,11 +125,18 @@ impl Owner {
     /// Works through the task's steps until they are done, or one commit is full and on its way.
     pub fn work(&mut self) -> Result<Pause> {
         let published = self.pipeline.published()?;
-        let pause = self.watched.task.write().work(&mut |table, keys| self.store.get(table, keys), now(), published)?;
+        let read: Read<'_> =
+            &mut |table, keys| self.store.get(table, keys).inspect(|_| self.last_read = Some(Instant::now()));
+        let pause = self.watched.task.write().work(read, now(), published)?;
         if pause == Pause::Full {
             self.commit()?;
         }
         Ok(pause)
+    }
+
+    /// Whether events have lately needed rows from the store.
+    pub fn is_reading(&self) -> bool {
+        self.last_read.is_some_and(|last| last.elapsed() < LATELY)
     }
 
     /// Takes these steps, over as many commits as they need. What is left of the last is not yet committed.

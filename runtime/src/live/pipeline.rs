@@ -55,6 +55,7 @@ pub struct Pipeline {
     shared: Arc<Shared>,
     submitted: u64,
     committer: Option<JoinHandle<()>>,
+    publisher: Option<JoinHandle<()>>,
 }
 
 impl Pipeline {
@@ -65,8 +66,9 @@ impl Pipeline {
         let ((orders, order_queue), (outboxes, outbox_queue)) = (mpsc::channel(), mpsc::channel());
         let committer = shared.spawn("commit", move |_| commit_all(journal, &order_queue, &outboxes))?;
         let acknowledgements = orders.clone();
-        shared.spawn("publish", move |shared| publish_all(&store, &post, &outbox_queue, &acknowledgements, shared))?;
-        Ok(Self { orders, shared, submitted: published, committer: Some(committer) })
+        let publisher = shared
+            .spawn("publish", move |shared| publish_all(&store, &post, &outbox_queue, &acknowledgements, shared))?;
+        Ok(Self { orders, shared, submitted: published, committer: Some(committer), publisher: Some(publisher) })
     }
 
     /// The last commit that is in the tables; or the error that ended the pipeline.
@@ -109,6 +111,7 @@ impl Pipeline {
     pub fn close(mut self) -> Result<()> {
         self.wait(0)?;
         self.release();
+        self.publisher.take().map(JoinHandle::join);
         self.published().map(drop)
     }
 

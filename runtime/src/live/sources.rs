@@ -18,8 +18,10 @@ use super::owner::{Owner, Watched};
 use crate::counts::Counts;
 use crate::task::Step;
 
-/// Steps for one turn: enough to batch reads of the store, few enough to keep others waiting for a millisecond or two.
-const TURN: usize = 2048;
+/// Steps for one turn: few enough to stay in the processor's cache, or, while the task reads the store, enough to batch
+/// that.
+const TURN: usize = 256;
+const READING_TURN: usize = 4096;
 
 pub struct Sources<'a> {
     options: &'a Options,
@@ -112,7 +114,7 @@ impl Input for Sources<'_> {
         if self.failure.is_some() {
             self.stop();
         }
-        let mut steps = self.merger.steps(TURN, elapsed);
+        let mut steps = self.merger.steps(if owner.is_reading() { READING_TURN } else { TURN }, elapsed);
         let mut fed = match steps.iter().any(|step| matches!(step, Step::Record { .. })) {
             true => Fed::Records,
             false if self.failure.is_some() => Fed::Ended,

@@ -15,12 +15,14 @@ use std::sync::Arc;
 use weir_aggregator::{Clock, Moment};
 use weir_executor::{Errors, Workflows};
 use weir_ingest::files::Mark;
+pub use weir_ingest::gate::Read;
 use weir_ingest::record::Item;
 use weir_schemas::changes::{Change, Changes, Space};
 use weir_schemas::config::Config;
-use weir_schemas::rows::{Row, Rows};
+use weir_schemas::rows::Rows;
 use weir_schemas::table::{Table, Tables};
 use weir_schemas::{Millis, Result};
+use weir_store::Store;
 
 pub use self::analysis::{Analysis, Filter, Remarks};
 use self::intake::Intake;
@@ -38,9 +40,6 @@ pub const MAIN: &str = "main";
 
 /// Events are prefetched for until this many windows are wanted.
 const MOST_WANTED: usize = 16_384;
-
-/// Reads rows by key.
-pub type Read<'a> = &'a mut dyn FnMut(&Table, &[String]) -> Result<Vec<Option<Row>>>;
 
 /// Which part of the work a task does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,14 +131,22 @@ pub struct Sealed {
 impl Task {
     /// Loads the task of a journal that was just claimed, and publishes what its earlier owners had not.
     pub fn recover(config: &Arc<Config>, role: Role, journal: &mut Journal, post: Post<'_>) -> Result<Self> {
-        let mut task = Self::new(config, role, journal.pointer());
+        let commit_bytes = match role {
+            // A commit's batch for one shard has to fit a Kafka record.
+            Role::Shard(_) => 6 << 20,
+            // Each transaction rewrites the pages that it touches, so fewer are better.
+            Role::Whole if journal.store().is_transactional() => 12 << 20,
+            // HBase gains nothing from more.
+            Role::Whole => 8 << 20,
+        };
+        let mut task = Self::new(config, role, journal.pointer(), commit_bytes);
         journal.recover(&mut |change| task.restore(change), post)?;
         task.analysis.restored();
         task.analysis.set_watermark(task.clock.watermark());
         Ok(task)
     }
 
-    fn new(config: &Arc<Config>, role: Role, pointer: &Pointer) -> Self {
+    fn new(config: &Arc<Config>, role: Role, pointer: &Pointer, commit_bytes: usize) -> Self {
         let (tables, mut progress) = (Tables::of(config), pointer.progress.clone());
         // An aggregation that this run leaves out misses its events, should it come back.
         let mut earlier = std::mem::take(&mut progress.aggregations);
@@ -172,8 +179,7 @@ impl Task {
             changes: Changes::default(),
             rows: Vec::new(),
             unsealed: Unsealed::Nothing,
-            // A commit's batch for one shard has to fit a Kafka record.
-            commit_bytes: if seat.is_some() { 6 << 20 } else { 12 << 20 },
+            commit_bytes,
         }
     }
 
