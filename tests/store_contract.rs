@@ -196,6 +196,11 @@ impl Contract {
             let expected = stored.iter().filter(|row| period.contains(&time(row)));
             assert!(scan(period.clone(), ALL).iter().eq(expected), "{period:?}");
         }
+        let unordered = |period, limit| first(limit, |visit| self.store.scan_events_unordered(table, period, visit));
+        let mut found = unordered(TIME + 4999..Millis::MAX, ALL);
+        found.sort_by_cached_key(|row| (time(row), row.key.clone()));
+        assert!(found.iter().eq(stored.iter().filter(|row| time(row) >= TIME + 4999)));
+        assert_eq!(unordered(0..Millis::MAX, 10).len(), 10);
         assert_eq!(scan(0..Millis::MAX, 10), stored[..10]);
         assert_eq!(self.get(table, &stored[50].key).as_ref(), Some(&stored[50]));
         assert_eq!(self.sql(table, r#"select count(*) as "n" from {}"#), [json!({"n": stored.len()})]);

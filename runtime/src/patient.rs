@@ -98,6 +98,14 @@ impl Store for Patient {
         self.store.scan_events(table, period, visit)
     }
 
+    fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
+        self.store.scan_events_unordered(table, period, visit)
+    }
+
+    fn unordered_pays_from(&self) -> Option<u64> {
+        self.store.unordered_pays_from()
+    }
+
     /// `new` must differ from every state that the row has had or will have, so that finding it proves the swap.
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], stamp: Millis) -> Result<bool> {
         let mut attempts = 0;

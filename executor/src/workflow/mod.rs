@@ -154,6 +154,11 @@ impl Workflow {
         &self.subject
     }
 
+    /// Whether it sees events one by one, and not only the windows that they have made when those close.
+    pub fn sees_order(&self) -> bool {
+        self.on_update || matches!(self.subject, Subject::Join { .. })
+    }
+
     pub fn has_match(&self) -> bool {
         self.matcher.is_some()
     }

@@ -13,12 +13,12 @@ use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Table, Tables};
 use weir_schemas::zone::{iso, now};
 use weir_schemas::{Error, Millis, Result, value};
-use weir_store::Store;
+use weir_store::{Store, Visit};
 
 use super::alerts::Episodes;
 use super::late::Lateness;
 use super::rows::{Comparison, Versions};
-use super::{Control, Difference, Listener, Request, Summary};
+use super::{Control, Difference, Listener, Request, Summary, stretches};
 use crate::counts::Counts;
 use crate::shards::Stage;
 use crate::snapshot::Snapshot;
@@ -50,6 +50,9 @@ pub struct Engine<'a> {
     scanned: Range<Millis>,
     counted: Range<Millis>,
     history: Index,
+    order_matters: bool,
+    /// The highest time that an event has counted for, and the live run's watermark.
+    highest: Millis,
     watermark: Millis,
     moment: Moment,
     /// ODS rows whose value is not what `values` now gives.
@@ -117,6 +120,8 @@ impl<'a> Engine<'a> {
             scanned: warm_start.max(stored.start)..counted.end.min(stored.end),
             counted,
             history: running.iter().map(|workflow| workflow.history() as Index).max().unwrap_or_default(),
+            order_matters: running.iter().any(|workflow| workflow.sees_order()),
+            highest: Millis::MIN,
             watermark: snapshot.watermark().unwrap_or(Millis::MIN),
             moment,
             revalued: Rows::new(tables.events),
@@ -125,24 +130,13 @@ impl<'a> Engine<'a> {
     }
 
     pub fn run(mut self, control: &Control) -> Result<Outcome> {
-        let (mut outcome, mut read) = (Ok(()), 0u64);
-        let (store, table, scanned) = (self.store, self.revalued.table.clone(), self.scanned.clone());
-        if !scanned.is_empty() {
-            store.scan_events(&table, scanned.clone(), &mut |row| {
-                read += 1;
-                outcome = self.take(row).and_then(|time| match control.is_cancelled() {
-                    true => Err(Error::failure("the backtrack was cancelled")),
-                    false if read % 1024 > 0 => Ok(()),
-                    false => {
-                        let share = (time - scanned.start) as f64 / (scanned.end - scanned.start) as f64;
-                        control.report(self.summary.events, share);
-                        Ok(())
-                    }
-                });
-                if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
+        if let Some(stretches) = self.stretches() {
+            for stretch in stretches {
+                self.read_unordered(stretch, control)?;
+            }
+        } else if !self.scanned.is_empty() {
+            self.read_in_order(control)?;
         }
-        outcome?;
         self.close()?;
         for difference in self.episodes.differences(self.store, self.snapshot, &mut self.lateness, &mut self.summary)? {
             (self.listener)(Difference::Alert(difference))?;
@@ -155,6 +149,51 @@ impl<'a> Engine<'a> {
         let open = self.analysis.into_aggregations().zip(self.comparisons);
         let open = open.map(|(aggregation, comparison)| Some((aggregation, comparison.into_open_deletes()?)));
         Ok(Outcome { summary: self.summary, open: open.collect() })
+    }
+
+    /// On average, over all that is stored.
+    fn events_per_milli(&self) -> f64 {
+        self.snapshot.events().map_or(0.0, |all| self.snapshot.counts().stored as f64 / (all.end - all.start) as f64)
+    }
+
+    fn stretches(&self) -> Option<Vec<Range<Millis>>> {
+        let fewest = self.store.unordered_pays_from().filter(|_| !self.order_matters && !self.scanned.is_empty())?;
+        stretches::cut(self.config, &self.scanned, self.events_per_milli(), fewest)
+    }
+
+    fn read_in_order(&mut self, control: &Control) -> Result<()> {
+        let (store, table, period) = (self.store, self.revalued.table.clone(), self.scanned.clone());
+        let scan = |visit: Visit<'_>| store.scan_events(&table, period, visit);
+        self.read(scan, control, |engine, time| engine.advance().map(|()| time))
+    }
+
+    fn read_unordered(&mut self, stretch: Range<Millis>, control: &Control) -> Result<()> {
+        let (store, table) = (self.store, self.revalued.table.clone());
+        let (mut reached, step) = (stretch.start as f64, self.events_per_milli().recip());
+        let scan = |visit: Visit<'_>| store.scan_events_unordered(&table, stretch.clone(), visit);
+        self.read(scan, control, |engine, _| {
+            reached += step;
+            engine.settle().map(|()| stretch.end.min(reached as Millis))
+        })?;
+        self.advance()
+    }
+
+    /// Takes the events of a scan. `then` is given the time of each, and says which time the backtrack has reached.
+    fn read(
+        &mut self,
+        scan: impl FnOnce(Visit<'_>) -> Result<()>,
+        control: &Control,
+        mut then: impl FnMut(&mut Self, Millis) -> Result<Millis>,
+    ) -> Result<()> {
+        let (mut outcome, Range { start, end }) = (Ok(()), self.scanned.clone());
+        scan(&mut |row| {
+            outcome = self.take(row).and_then(|time| then(self, time)).and_then(|reached| {
+                control.report(self.summary.events, (reached - start) as f64 / (end - start) as f64);
+                if control.is_cancelled() { Err(Error::failure("the backtrack was cancelled")) } else { Ok(()) }
+            });
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome
     }
 
     /// Gives the event's time.
@@ -176,16 +215,19 @@ impl<'a> Engine<'a> {
         }
         let snapshot = self.snapshot;
         self.analysis.add(&event, &|event, key| snapshot.has_taken(key, event.principal(), stamp), self.moment);
-        // What the live run has not closed stays open here too.
-        let watermark =
-            counted_time(&event, Millis::MAX, self.config.time.cap_by_receipt) - self.config.time.out_of_order.millis();
-        self.analysis.set_watermark(watermark.min(self.watermark));
-        self.settle()?;
+        self.highest = self.highest.max(counted_time(&event, Millis::MAX, self.config.time.cap_by_receipt));
         Ok(time)
     }
 
+    /// Moves the watermark after the events so far. What the live run has not closed stays open here too.
+    fn advance(&mut self) -> Result<()> {
+        let watermark = self.highest.saturating_sub(self.config.time.out_of_order.millis());
+        self.analysis.set_watermark(watermark.min(self.watermark));
+        self.settle()
+    }
+
     fn settle(&mut self) -> Result<()> {
-        // Events come in order and no window is evicted, so none is asked for.
+        // No event comes after its window has closed, and no window is evicted, so none is asked for.
         let read = &mut |_: &Table, keys: &[String]| Ok(vec![None; keys.len()]);
         while self.analysis.is_due() && !self.analysis.settle(read, self.moment, BATCH)? {
             self.flush()?;

@@ -1,13 +1,16 @@
 //! Backtracking: recomputes a period from ODS with the live stage 2, and says how stored rows and alerts differ.
 //!
-//! Events are read in event-time order, and stored rows just ahead of them, so memory follows the open windows and not
-//! the period. Beside a live run it compares as of the run's last published commit, and leaves newer rows out.
+//! Events are read in event-time order, or in [`stretches`] to the same effect, and stored rows just ahead of them, so
+//! memory follows the open windows and not the period.
+//!
+//! Beside a live run it compares as of the run's last published commit, and leaves newer rows out.
 
 mod alerts;
 mod apply;
 mod engine;
 mod late;
 mod rows;
+mod stretches;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use hbase_thrift::hbase::{BatchMutation, Mutation, TCell, TRowResult};
+use hbase_thrift::hbase::{TCell, TRowResult};
+use smallvec::SmallVec;
 use weir_schemas::config::Layout;
 use weir_schemas::packed::{Cells, Packer};
 use weir_schemas::rows::{Row, Write};
@@ -13,6 +14,7 @@ use weir_schemas::table::{Role, Table};
 use weir_schemas::{Error, Millis, Result};
 
 use super::catalog::Entry;
+use super::mutations::Mutations;
 use super::{FAMILY, Form};
 use crate::{oldest_stamp, place_of};
 
@@ -21,10 +23,7 @@ const ARRAY: &[u8] = b"info:1";
 /// Phoenix's "empty" cells, without which some queries miss a row.
 const PACKED_MARK: &[u8] = b"info:\0\0\0\0";
 const COLUMNS_MARK: &[u8] = b"info:_0";
-
-pub fn put(column: &[u8], value: Vec<u8>) -> Mutation {
-    Mutation::new(false, column.to_vec(), value, true)
-}
+const MARK: &[u8] = b"x";
 
 /// A row as a scan or a get found it.
 pub struct Found {
@@ -105,33 +104,38 @@ impl<'a> Codec<'a> {
         (self.form.layout == Layout::Packed).then(|| cells.iter().map(|cell| cell.to_vec()).collect())
     }
 
-    pub fn encode(&self, bucket: u8, write: Write<'_>) -> BatchMutation {
-        let key = self.stored_key(bucket, write.key);
+    pub fn encode(&self, bucket: u8, write: Write<'_>, out: &mut Mutations<'_>) -> thrift::Result<()> {
+        let salted;
+        let key = if self.form.salt == 0 {
+            write.key
+        } else {
+            salted = self.stored_key(bucket, write.key);
+            &salted
+        };
         if write.is_delete() {
-            return BatchMutation::new(key, vec![Mutation::new(true, Vec::from(FAMILY), None, true)]);
+            return out.delete(key, FAMILY.as_bytes());
         }
-        let mut mutations = Vec::with_capacity(self.cells_per_row());
         let cells = Cells::new(write.cells);
+        let repacked;
+        let mut puts = SmallVec::<[(&[u8], &[u8]); 3]>::new();
         match self.form.layout {
             _ if self.from_stored.is_empty() => {}
+            Layout::Packed if self.same_order => puts.extend([(PACKED_MARK, MARK), (ARRAY, write.cells)]),
             Layout::Packed => {
-                let array = match self.same_order {
-                    true => write.cells.to_vec(),
-                    false => repack(&self.to_stored, write.cells.len(), |place| cells.bytes(place)),
-                };
-                mutations.extend([put(PACKED_MARK, b"x".into()), put(ARRAY, array)]);
+                repacked = repack(&self.to_stored, write.cells.len(), |place| cells.bytes(place));
+                puts.extend([(PACKED_MARK, MARK), (ARRAY, &repacked)]);
             }
             Layout::Columns => {
                 // NULLs are written too, as empty cells: an omitted cell would keep its old value.
                 let values = self.to_stored.iter().map(|place| place.map_or(&[][..], |place| cells.bytes(place)));
-                mutations.extend(self.names.iter().zip(values).map(|(name, value)| put(name, value.into())));
-                mutations.push(put(COLUMNS_MARK, b"x".into()));
+                puts.extend(self.names.iter().map(Vec::as_slice).zip(values));
+                puts.push((COLUMNS_MARK, MARK));
             }
         }
         if !write.state.is_empty() {
-            mutations.push(put(STATE, write.state.into()));
+            puts.push((STATE, write.state));
         }
-        BatchMutation::new(key, mutations)
+        out.put(key, &puts)
     }
 
     pub fn decode(&self, result: TRowResult) -> Result<Found> {

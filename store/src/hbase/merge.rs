@@ -10,20 +10,18 @@ use std::ops::Range;
 use std::sync::atomic::{self, AtomicBool};
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use hbase_thrift::hbase::TScan;
 use parking_lot::Mutex;
 use weir_schemas::rowkey::EVENT_TIME_DIGITS;
 use weir_schemas::rows::Row;
 use weir_schemas::{Error, Result};
 
-use super::cells::{Codec, Found};
-use super::pool::Pool;
-use super::{CALL_BYTES, CONNECTIONS, between, fetch, in_parallel};
+use super::cells::Found;
+use super::scan::{FIRST_ROWS, Part, Place, Scan, after, size, usual_size};
+use super::{CALL_BYTES, CONNECTIONS, in_parallel};
 use crate::Visit;
 
 /// Shared among the lanes. They fill and drain in turn, so about three quarters of it is held at a time.
 const BUFFER_BYTES: usize = 128 << 20;
-const FIRST_ROWS: usize = 16;
 /// A call costs about as much as this many rows.
 const ROWS_PER_CALL_SAVED: usize = 64;
 /// Lanes drain at the same pace. First refills of this many sizes keep them from all running low at once.
@@ -35,18 +33,6 @@ pub enum Order {
     /// By the second in an ODS key, and then by the key, which starts with the millisecond.
     EventTime,
 }
-
-pub struct Scan<'a> {
-    pub pool: &'a Pool,
-    pub codec: Codec<'a>,
-    pub order: Order,
-    /// In one call.
-    pub most_rows: usize,
-    pub filter: Option<&'static str>,
-}
-
-/// A place in the table: a salt bucket and a key.
-type Place<'a> = (u8, &'a str);
 
 #[derive(Default)]
 struct Lane {
@@ -61,19 +47,6 @@ struct Lane {
     drained: usize,
     refills: usize,
     refilling: bool,
-}
-
-fn size(row: &Row) -> usize {
-    size_of::<Row>() + row.key.len() + row.cells.len() + row.state.len()
-}
-
-fn usual_size(page: &[Found]) -> usize {
-    page.iter().map(|found| size(&found.row)).sum::<usize>() / page.len().max(1)
-}
-
-/// The least key above another.
-fn after(key: &str) -> String {
-    format!("{key}\0")
 }
 
 impl Lane {
@@ -112,33 +85,18 @@ impl Lane {
 
 impl Scan<'_> {
     /// `ranges` are in order, and do not overlap.
-    pub fn run(&self, ranges: &[Range<String>], visit: Visit<'_>) -> Result<()> {
-        let filled = || ranges.iter().filter(|range| !range.is_empty());
-        let all: Vec<_> = self.codec.buckets().flat_map(|bucket| filled().map(move |range| (bucket, range))).collect();
+    pub fn run(&self, ranges: &[Range<String>], order: Order, visit: Visit<'_>) -> Result<()> {
+        let all = self.parts(ranges);
         let room = BUFFER_BYTES / 4 * 3 / all.len().max(1);
         let groups: Vec<_> = all.chunks(all.len().div_ceil(CONNECTIONS).max(1)).collect();
         let surveyed = in_parallel(&groups, |group| {
-            let lane = |(bucket, range): &(u8, &Range<String>)| Lane {
-                bucket: *bucket,
-                unread: (*range).clone(),
-                ..Lane::default()
-            };
+            let lane =
+                |(bucket, range): &Part<'_>| Lane { bucket: *bucket, unread: (*range).clone(), ..Lane::default() };
             let mut lanes: Vec<_> = group.iter().map(lane).collect();
             self.survey(&mut lanes, room).map(|()| lanes)
         })?;
         let lanes = surveyed.into_iter().flatten().filter(|lane| !(lane.rows.is_empty() && lane.is_read()));
-        self.merge(lanes.collect(), visit)
-    }
-
-    fn page(&self, from: Place<'_>, to: Place<'_>, limit: usize) -> Result<Vec<Found>> {
-        let [start, stop] = [from, to].map(|(bucket, key)| self.codec.stored_key(bucket, key.as_bytes()));
-        let (columns, filter_string) = (self.codec.wanted(), self.filter.map(Vec::from));
-        let scan = TScan { columns, filter_string, ..between(start, stop) };
-        fetch(self.pool, self.codec.physical, scan, limit)?.into_iter().map(|row| self.codec.decode(row)).collect()
-    }
-
-    fn rows_in(&self, bytes: usize, row_bytes: usize) -> usize {
-        bytes.min(CALL_BYTES).checked_div(row_bytes).unwrap_or(FIRST_ROWS).clamp(1, self.most_rows)
+        self.merge(lanes.collect(), order, visit)
     }
 
     /// Gives each lane its first rows, or finds that it has none, in one call a lane at most.
@@ -168,7 +126,7 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn merge(&self, lanes: Vec<Lane>, visit: Visit<'_>) -> Result<()> {
+    fn merge(&self, lanes: Vec<Lane>, order: Order, visit: Visit<'_>) -> Result<()> {
         // Both queues hold one entry a lane at most.
         let ((requests, queue), (reply, replies)) = (mpsc::channel::<Request>(), mpsc::channel());
         let (queue, over) = (Mutex::new(queue), AtomicBool::new(false));
@@ -185,7 +143,8 @@ impl Scan<'_> {
             {
                 scope.spawn(|| refill(reply));
             }
-            let outcome = Merge { scan: self, live: lanes.len(), lanes, drained: 0, requests, replies }.run(visit);
+            let outcome =
+                Merge { scan: self, order, live: lanes.len(), lanes, drained: 0, requests, replies }.run(visit);
             over.store(true, atomic::Ordering::Relaxed);
             outcome
         })
@@ -227,6 +186,7 @@ impl PartialOrd for Head {
 
 struct Merge<'a> {
     scan: &'a Scan<'a>,
+    order: Order,
     lanes: Vec<Lane>,
     /// The lanes that have rows left.
     live: usize,
@@ -270,7 +230,7 @@ impl Merge<'_> {
             self.request(index);
         }
         let mut second = [0; 12];
-        if let Order::EventTime = self.scan.order {
+        if let Order::EventTime = self.order {
             let digits = row.key.bytes().take(EVENT_TIME_DIGITS).skip(3);
             second.iter_mut().zip(digits).for_each(|(slot, digit)| *slot = digit);
         }

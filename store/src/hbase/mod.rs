@@ -7,13 +7,15 @@ mod catalog;
 mod cells;
 pub mod ddl;
 mod merge;
+mod mutations;
 mod pool;
+mod scan;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hbase_thrift::hbase::{THbaseSyncClient, TRowResult, TScan};
+use hbase_thrift::hbase::{Mutation, THbaseSyncClient, TRowResult, TScan};
 use weir_schemas::config::{self, Config, Layout};
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Role, Table, Tables};
@@ -21,8 +23,9 @@ use weir_schemas::{Error, Millis, Result, rowkey};
 
 use self::catalog::Catalog;
 use self::cells::{Codec, STATE};
-use self::merge::{Order, Scan};
+use self::merge::Order;
 use self::pool::{Pool, Repeat};
+use self::scan::Scan;
 use crate::{Store, Visit};
 
 const FAMILY: &str = "info";
@@ -30,6 +33,7 @@ const CONNECTIONS: usize = 4;
 const CALL_ROWS: usize = 2000;
 const CALL_CELLS: usize = 16_000;
 const CALL_BYTES: usize = 4 << 20;
+const WARM_ROWS: usize = 32;
 const GET_ROWS: Range<usize> = 50..500;
 /// A system row may be a blob of megabytes, and its size is not known until it is read.
 const SYSTEM_READ_ROWS: usize = 8;
@@ -76,9 +80,9 @@ impl HBase {
         Ok(Codec::new(table, self.catalog.entry(table, &self.settings)?, Form::from(&self.settings).of(table)))
     }
 
-    fn scan_of(&self, table: &Table, order: Order) -> Result<Scan<'_>> {
+    fn scan_of(&self, table: &Table) -> Result<Scan<'_>> {
         let most_rows = if table.role == Role::System { SYSTEM_READ_ROWS } else { CALL_ROWS };
-        Ok(Scan { pool: &self.pool, codec: self.codec(table)?, order, most_rows, filter: None })
+        Ok(Scan { pool: &self.pool, codec: self.codec(table)?, most_rows, filter: None })
     }
 }
 
@@ -114,8 +118,12 @@ impl Store for HBase {
             .flat_map(|(codec, rows)| cut_into_calls(codec, rows).into_iter().map(move |call| (codec, *rows, call)));
         in_parallel(&calls.collect::<Vec<_>>(), |(codec, rows, call)| {
             self.pool.call(codec.physical, Repeat::Harmless, |client| {
-                let batch = call.iter().map(|(bucket, place)| codec.encode(*bucket, rows.get(*place))).collect();
-                client.mutate_rows_ts(codec.physical.into(), batch, stamp, BTreeMap::new())
+                mutations::send(client, codec.physical, call.len(), stamp, |out| {
+                    call.chunks(WARM_ROWS).try_for_each(|chunk| {
+                        chunk.iter().for_each(|(_, place)| rows.get(*place).warm());
+                        chunk.iter().try_for_each(|(bucket, place)| codec.encode(*bucket, rows.get(*place), out))
+                    })
+                })
             })
         })
         .map(drop)
@@ -143,15 +151,15 @@ impl Store for HBase {
     }
 
     fn scan(&self, table: &Table, keys: Range<&str>, visit: Visit<'_>) -> Result<()> {
-        self.scan_of(table, Order::Key)?.run(&[keys.start.into()..keys.end.into()], visit)
+        self.scan_of(table)?.run(&[keys.start.into()..keys.end.into()], Order::Key, visit)
     }
 
     fn list(&self, keys: Range<&str>) -> Result<Vec<String>> {
         // This filter gives each cell's length in place of its value.
         let (filter, empty) = (Some("KeyOnlyFilter(true)"), [0; 4]);
-        let scan = Scan { filter, most_rows: CALL_ROWS, ..self.scan_of(&Table::system(), Order::Key)? };
+        let scan = Scan { filter, most_rows: CALL_ROWS, ..self.scan_of(&Table::system())? };
         let mut listed = Vec::new();
-        scan.run(&[keys.start.into()..keys.end.into()], &mut |row| {
+        scan.run(&[keys.start.into()..keys.end.into()], Order::Key, &mut |row| {
             listed.extend((row.state != empty).then_some(row.key));
             ControlFlow::Continue(())
         })?;
@@ -159,7 +167,16 @@ impl Store for HBase {
     }
 
     fn scan_events(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
-        self.scan_of(table, Order::EventTime)?.run(&rowkey::event_ranges(&period, self.offset), visit)
+        self.scan_of(table)?.run(&rowkey::event_ranges(&period, self.offset), Order::EventTime, visit)
+    }
+
+    fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
+        self.scan_of(table)?.run_unordered(&rowkey::event_ranges(&period, self.offset), visit)
+    }
+
+    fn unordered_pays_from(&self) -> Option<u64> {
+        // A merge that has 1,000 ranges to buffer gets about this many rows from 1,000 calls.
+        Some(250_000)
     }
 
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], _stamp: Millis) -> Result<bool> {
@@ -168,7 +185,8 @@ impl Store for HBase {
         }
         let table = self.codec(&Table::system())?.physical;
         self.pool.call(table, Repeat::Never, |client| {
-            let (expected, new) = (expected.unwrap_or_default().into(), cells::put(STATE, new.into()));
+            let expected = expected.unwrap_or_default().into();
+            let new = Mutation::new(false, STATE.to_vec(), new.to_vec(), true);
             client.check_and_put(table.into(), key.into(), STATE.into(), expected, new, BTreeMap::new())
         })
     }

@@ -1,0 +1,101 @@
+//! Reads key ranges page by page. [`Scan::run`] merges them into one order; [`Scan::run_unordered`] does not, and so
+//! can read each range in a few long calls.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+
+use hbase_thrift::hbase::TScan;
+use weir_schemas::Result;
+use weir_schemas::rows::Row;
+
+use super::cells::{Codec, Found};
+use super::pool::Pool;
+use super::{CALL_BYTES, CONNECTIONS, between, fetch};
+use crate::Visit;
+
+/// In a call that is made before the size of the rows is known.
+pub const FIRST_ROWS: usize = 16;
+
+pub struct Scan<'a> {
+    pub pool: &'a Pool,
+    pub codec: Codec<'a>,
+    /// In one call.
+    pub most_rows: usize,
+    pub filter: Option<&'static str>,
+}
+
+/// A place in the table: a salt bucket and a key.
+pub type Place<'a> = (u8, &'a str);
+
+/// A range of keys in one salt bucket.
+pub type Part<'a> = (u8, &'a Range<String>);
+
+pub fn size(row: &Row) -> usize {
+    size_of::<Row>() + row.key.len() + row.cells.len() + row.state.len()
+}
+
+pub fn usual_size(page: &[Found]) -> usize {
+    page.iter().map(|found| size(&found.row)).sum::<usize>() / page.len().max(1)
+}
+
+/// The least key above another.
+pub fn after(key: &str) -> String {
+    format!("{key}\0")
+}
+
+impl Scan<'_> {
+    /// In the order of the table.
+    pub fn parts<'r>(&self, ranges: &'r [Range<String>]) -> Vec<Part<'r>> {
+        let filled = || ranges.iter().filter(|range| !range.is_empty());
+        self.codec.buckets().flat_map(|bucket| filled().map(move |range| (bucket, range))).collect()
+    }
+
+    pub fn page(&self, from: Place<'_>, to: Place<'_>, limit: usize) -> Result<Vec<Found>> {
+        let [start, stop] = [from, to].map(|(bucket, key)| self.codec.stored_key(bucket, key.as_bytes()));
+        let (columns, filter_string) = (self.codec.wanted(), self.filter.map(Vec::from));
+        let scan = TScan { columns, filter_string, ..between(start, stop) };
+        fetch(self.pool, self.codec.physical, scan, limit)?.into_iter().map(|row| self.codec.decode(row)).collect()
+    }
+
+    pub fn rows_in(&self, bytes: usize, row_bytes: usize) -> usize {
+        bytes.min(CALL_BYTES).checked_div(row_bytes).unwrap_or(FIRST_ROWS).clamp(1, self.most_rows)
+    }
+
+    /// Costs at least one call for each range in each salt bucket.
+    pub fn run_unordered(&self, ranges: &[Range<String>], visit: Visit<'_>) -> Result<()> {
+        let (parts, next) = (self.parts(ranges), AtomicUsize::new(0));
+        let take = || parts.get(next.fetch_add(1, Ordering::Relaxed)).copied();
+        std::thread::scope(|scope| {
+            let (sender, pages) = mpsc::sync_channel(CONNECTIONS);
+            for sender in std::iter::repeat_n(sender, CONNECTIONS) {
+                scope.spawn(move || self.send_pages(std::iter::from_fn(take), &sender));
+            }
+            for page in pages {
+                if page?.into_iter().filter(|found| found.live).try_for_each(|found| visit(found.row)).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Ends at an error, or when no one takes the pages.
+    fn send_pages<'r>(&self, parts: impl Iterator<Item = Part<'r>>, pages: &SyncSender<Result<Vec<Found>>>) {
+        let mut row_bytes = 0;
+        for (bucket, keys) in parts {
+            let mut start = Some(keys.start.clone());
+            while let Some(from) = start.take() {
+                let limit = self.rows_in(CALL_BYTES, row_bytes);
+                let page = self.page((bucket, &from), (bucket, &keys.end), limit);
+                if let Ok(found @ [.., last]) = page.as_deref() {
+                    (row_bytes, start) = (usual_size(found), (found.len() == limit).then(|| after(&last.row.key)));
+                }
+                let failed = page.is_err();
+                if pages.send(page).is_err() || failed {
+                    return;
+                }
+            }
+        }
+    }
+}
