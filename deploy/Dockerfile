@@ -2,15 +2,23 @@
 
 # This image has the C compiler, make and perl that librdkafka, SQLite and OpenSSL are built with.
 FROM rust:1.95-bookworm AS build
+# Pulsar's client is built with protoc.
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends protobuf-compiler \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package weir \
+    cargo build --release --locked --package weir --features full \
     && install -D target/release/weir /out/weir \
     && mkdir /out/data
 
 FROM debian:bookworm-slim
+# For Kerberos: HBase's login needs the library, and Kafka's needs kinit.
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends libgssapi-krb5-2 krb5-user \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/weir /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data /var/lib/weir

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
-use weir_runtime::lookup::{csv_line, json_object};
+use weir_runtime::query::lookup::{csv_line, json_object};
 use weir_schemas::packed::Datum;
 
 use crate::output;
@@ -76,13 +76,15 @@ impl Listing {
 }
 
 /// Control characters are escaped, so that a row stays on its line and an event cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
+}
+
 fn readable(value: &Datum) -> String {
     match value {
         Datum::Null => String::new(),
         Datum::Int(number) => number.to_string(),
         Datum::Double(number) => format!("{number:?}").trim_end_matches(".0").into(),
-        Datum::Text(text) => {
-            text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
-        }
+        Datum::Text(text) => printable(text),
     }
 }

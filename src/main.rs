@@ -9,6 +9,8 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 use weir_schemas::ErrorKind;
 
 #[global_allocator]
@@ -31,7 +33,10 @@ fn main() {
 fn run() -> ExitCode {
     let cli = Cli::parse();
     let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false).init();
+    // RabbitMQ's client logs errors that weir reports itself, and at its finest level the login.
+    let quiet = ["lapin", "amq_protocol"].map(|target| (target, LevelFilter::OFF));
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).with_target(false);
+    log.finish().with(Targets::new().with_default(level).with_targets(quiet)).init();
     match cli.command.run() {
         Ok(code) => code,
         // As in `weir events | head`: the reader has what it wanted.

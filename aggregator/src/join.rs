@@ -7,21 +7,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_schemas::changes::{Change, Changes, Space};
 use weir_schemas::config::{self, Config};
 use weir_schemas::event::Event;
 use weir_schemas::rows::Rows;
+use weir_schemas::stored::changes::{Change, Changes, Space};
 use weir_schemas::table::Table;
+use weir_schemas::time::zone::TextTime;
 use weir_schemas::window::Joined;
-use weir_schemas::zone::TextTime;
 use weir_schemas::{Millis, Result, rowkey};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::Faults;
+use crate::EvalErrors;
 
+/// Encoded, a key may be three times as long, and HBase takes row keys of up to 32,767 bytes.
+const MAX_KEY_BYTES: usize = 10_000;
+
+/// One of a join's two inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Side {
+    /// The events that may be reported as unmatched.
     Left,
+    /// Their partners.
     Right,
 }
 
@@ -41,9 +47,10 @@ enum Fate {
     /// It has a row with no right event.
     Unmatched,
     /// Matched, or never to be reported as unmatched.
-    Settled,
+    Done,
 }
 
+/// The held events of one join, for all keys.
 pub struct Join {
     settings: config::Join,
     lateness: Millis,
@@ -55,10 +62,11 @@ pub struct Join {
     unsaved: BTreeSet<Slot>,
     unsaved_bytes: usize,
     rows: Rows,
-    faults: Faults,
+    errors: EvalErrors,
 }
 
 impl Join {
+    /// A join with no events, whose rows go to `table`.
     pub fn new(config: &Config, settings: &config::Join, table: Arc<Table>) -> Self {
         Self {
             settings: settings.clone(),
@@ -70,10 +78,11 @@ impl Join {
             unsaved: BTreeSet::new(),
             unsaved_bytes: 0,
             rows: Rows::new(table),
-            faults: Faults::default(),
+            errors: EvalErrors::default(),
         }
     }
 
+    /// Its name in the configuration.
     pub fn name(&self) -> &str {
         &self.settings.name
     }
@@ -84,9 +93,14 @@ impl Join {
             Side::Left => (&self.settings.left, &self.settings.left_key),
             Side::Right => (&self.settings.right, &self.settings.right_key),
         };
-        if event.event_type() == event_type { path.text(event) } else { None }
+        if event.event_type() != event_type {
+            return None;
+        }
+        // Only an event that was stored before the join existed can have a longer key.
+        path.text(event).filter(|key| key.len() <= MAX_KEY_BYTES)
     }
 
+    /// Whether an event at `time` is too late to be joined.
     pub fn is_too_late(&self, time: Millis, watermark: Millis) -> bool {
         time + self.lateness < watermark
     }
@@ -100,33 +114,41 @@ impl Join {
         }
     }
 
-    /// Adds an event that is not too late, and gives the rows that it makes.
-    pub fn add(&mut self, event: &Event, side: Side, key: &str) -> Vec<Joined> {
+    /// Adds an event that is not too late, and visits each row that it makes.
+    pub fn add_each(&mut self, event: &Event, side: Side, key: &str, visit: &mut dyn FnMut(&Joined)) {
         let slot = Slot { side, key: key.into(), time: event.time(), row: event.key.as_str().into() };
         let (first, last) = self.partner_times(&slot);
         let other = if side == Side::Left { Side::Right } else { Side::Left };
         let bound = |time| Slot { side: other, key: slot.key.clone(), time, row: "".into() };
-        let mut pairs = Vec::new();
+        // One row serves for all pairs: each partner is lent to it, and not copied.
+        let mut pair: Option<Joined> = None;
         for (theirs, (partner, fate)) in self.held.range_mut(bound(first)..bound(last + 1)) {
             let (left, right) = if side == Side::Left { (event, &*partner) } else { (&*partner, event) };
             let filter = self.settings.filter.as_ref();
-            if theirs.row == slot.row || filter.is_some_and(|it| !self.faults.or_false(it.test_pair(key, left, right)))
+            if theirs.row == slot.row || filter.is_some_and(|it| !self.errors.or_false(it.test_pair(key, left, right)))
             {
                 continue;
             }
-            let replaces_unmatched = *fate == Fate::Unmatched;
-            pairs.push(Joined { key: key.into(), left: left.clone(), right: Some(right.clone()), replaces_unmatched });
-            if std::mem::replace(fate, Fate::Settled) != Fate::Settled {
+            let pair = pair.get_or_insert_with(|| Joined {
+                key: key.into(),
+                left: event.clone(),
+                right: Some(event.clone()),
+                replaces_unmatched: false,
+            });
+            pair.replaces_unmatched = *fate == Fate::Unmatched;
+            swap_side(pair, other, partner);
+            write(&mut self.rows, pair, self.offset);
+            visit(pair);
+            swap_side(pair, other, partner);
+            if std::mem::replace(fate, Fate::Done) != Fate::Done {
                 self.waiting.remove(&(theirs.time + self.settings.upper.millis(), theirs.clone()));
                 self.unsaved.insert(theirs.clone());
             }
         }
-        pairs.iter().for_each(|pair| self.write(pair));
-        let waits = side == Side::Left && self.settings.unmatched && pairs.is_empty();
+        let waits = side == Side::Left && self.settings.unmatched && pair.is_none();
         self.unsaved_bytes += 2 * event.key.len() + event.cells.len();
         self.unsaved.insert(slot.clone());
-        self.hold(slot, event.clone(), if waits { Fate::Waiting } else { Fate::Settled });
-        pairs
+        self.hold(slot, event.clone(), if waits { Fate::Waiting } else { Fate::Done });
     }
 
     fn hold(&mut self, slot: Slot, event: Event, fate: Fate) {
@@ -143,6 +165,11 @@ impl Join {
         [&self.waiting, &self.expiring].iter().any(|set| set.first().is_some_and(|(last, _)| *last < watermark))
     }
 
+    /// The watermark at which the next wait ends.
+    pub fn next_wait_end(&self) -> Option<Millis> {
+        self.waiting.first().map(|(last, _)| last + 1)
+    }
+
     /// The watermark at which no left event waits any more.
     pub fn awaited(&self) -> Option<Millis> {
         self.waiting.last().map(|(last, _)| last + 1)
@@ -156,7 +183,7 @@ impl Join {
         let row = Joined { key: slot.key.to_string(), left: event.clone(), right: None, replaces_unmatched: false };
         self.unsaved_bytes += row.left.cells.len();
         self.unsaved.insert(slot);
-        self.write(&row);
+        write(&mut self.rows, &row, self.offset);
         Some(row)
     }
 
@@ -167,23 +194,6 @@ impl Join {
         self.unsaved_bytes += slot.key.len() + slot.row.len();
         self.unsaved.insert(slot);
         true
-    }
-
-    /// `yyMMddHHmmss:key:hash`, from the left event's time and both events' keys.
-    fn row_key(&self, row: &Joined, right: &str) -> String {
-        let mut key = format!("{}:", TextTime::new(row.left.time() + self.offset).as_str());
-        rowkey::push_part(&mut key, &row.key);
-        format!("{key}:{:032x}", xxh3_128(format!("{}\n{right}", row.left.key).as_bytes()))
-    }
-
-    fn write(&mut self, row: &Joined) {
-        if row.replaces_unmatched {
-            self.rows.delete(&self.row_key(row, ""));
-        }
-        let right = row.right.as_ref().map_or("", |right| &right.key);
-        self.rows.pack(&self.row_key(row, right), &[], |cells| {
-            cells.text(&row.key).text(&row.left.key).text(right).int(row.time());
-        });
     }
 
     /// About how much [`Self::seal`] would give.
@@ -205,20 +215,56 @@ impl Join {
 
     /// Takes back one entry of the checkpoint, if it is its own.
     pub fn restore(&mut self, change: Change<'_>) -> Result<()> {
-        if change.is_in(Space::Join) {
-            let (owner, slot): (&str, Slot) = change.decode_key()?;
-            if owner == self.name() {
-                let (event, fate) = change.decode_value()?;
-                self.hold(slot, event, fate);
-            }
+        self.claim(change).map(drop)
+    }
+
+    /// As [`Self::restore`], and says whether it took the entry. It leaves an event that its sides or key no longer fit.
+    pub fn claim(&mut self, change: Change<'_>) -> Result<bool> {
+        if !change.is_in(Space::Join) {
+            return Ok(false);
         }
-        Ok(())
+        let (owner, slot): (&str, Slot) = change.decode_key()?;
+        if owner != self.name() {
+            return Ok(false);
+        }
+        let (event, mut fate): (Event, Fate) = change.decode_value()?;
+        if self.key_of(&event, slot.side).as_deref() != Some(&slot.key) {
+            return Ok(false);
+        }
+        if fate == Fate::Waiting && !self.settings.unmatched {
+            fate = Fate::Done;
+        }
+        self.hold(slot, event, fate);
+        Ok(true)
     }
 
     /// Failed evaluations of `where`.
-    pub fn faults(&self) -> &Faults {
-        &self.faults
+    pub fn errors(&self) -> &EvalErrors {
+        &self.errors
     }
+}
+
+fn swap_side(pair: &mut Joined, side: Side, event: &mut Event) {
+    match (side, &mut pair.right) {
+        (Side::Right, Some(right)) => std::mem::swap(right, event),
+        _ => std::mem::swap(&mut pair.left, event),
+    }
+}
+
+fn write(rows: &mut Rows, row: &Joined, offset: Millis) {
+    // `yyMMddHHmmss:key:hash`, from the left event's time and both events' keys.
+    let row_key = |right: &str| {
+        let mut key = format!("{}:", TextTime::new(row.left.time() + offset).as_str());
+        rowkey::push_part(&mut key, &row.key);
+        format!("{key}:{:032x}", xxh3_128(format!("{}\n{right}", row.left.key).as_bytes()))
+    };
+    if row.replaces_unmatched {
+        rows.delete(&row_key(""));
+    }
+    let right = row.right.as_ref().map_or("", |right| &right.key);
+    rows.pack(&row_key(right), &[], |cells| {
+        cells.text(&row.key).text(&row.left.key).text(right).int(row.time());
+    });
 }
 
 pub fn key_of(change: Change<'_>) -> Result<String> {

@@ -3,42 +3,40 @@
 //! Everything here is a synchronous state machine: events and watermarks in, rows and state changes out. Nothing reads
 //! a clock or a socket, so live runs, backtracks and the simulator drive the same code.
 
-mod aggregation;
-mod clock;
-mod closed;
-mod counters;
-mod distinct;
-mod exact;
+#![warn(missing_docs)]
+
+mod compat;
 mod join;
 mod measure;
-mod open;
-mod quantiles;
-mod roster;
-mod series;
-mod tally;
+mod watermark;
+mod window;
 
-use weir_schemas::changes::{Change, Space};
+use weir_schemas::stored::changes::{Change, Space};
 
-pub use aggregation::{Added, Aggregation, Moment, Timeliness, View};
-pub use clock::{Clock, Presence};
-pub use join::{Join, Side};
+#[doc(hidden)]
+pub use self::compat::*;
+pub use self::join::{Join, Side};
+pub use self::watermark::{PartitionStatus, WatermarkTracker};
+pub use self::window::{Added, Aggregation, Missing, StepContext, Timeliness, View};
 
 /// The series or join key that an entry of the checkpoint belongs to; `None` if it is not about one key.
 pub fn key_of(change: Change<'_>) -> weir_schemas::Result<Option<String>> {
     if change.is_in(Space::Pane) {
-        return open::series_of(change).map(Some);
+        return window::series_of(change).map(Some);
     }
     change.is_in(Space::Join).then(|| join::key_of(change)).transpose()
 }
 
 /// Evaluations of an expression that had no answer, and so counted as false.
 #[derive(Clone, Debug, Default)]
-pub struct Faults {
+pub struct EvalErrors {
+    /// How many there were.
     pub count: u64,
+    /// The cause of the first.
     pub example: String,
 }
 
-impl Faults {
+impl EvalErrors {
     fn or_false(&mut self, answer: Result<bool, String>) -> bool {
         answer.unwrap_or_else(|cause| {
             if self.count == 0 {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use weir_schemas::changes::Changes;
 use weir_schemas::config::Config;
 use weir_schemas::event::Event;
 use weir_schemas::packed::{Cells, Packer};
-use weir_schemas::span::Span;
+use weir_schemas::stored::changes::Changes;
 use weir_schemas::table::{Tables, dws, ods};
+use weir_schemas::time::span::Span;
 
-use crate::{Aggregation, Moment};
+use crate::{Aggregation, StepContext};
 
 fn event(time: i64, value: f64) -> Event {
     let mut cells = Vec::new();
@@ -40,19 +40,19 @@ fn long_sliding_windows_equal_a_group_by_in_any_order() {
             let now = 1_740_000_000_000 + step * 500;
             let (time, value) =
                 (now - if random.u8(..10) == 0 { random.i64(0..90_000) } else { 0 }, random.u8(..).into());
-            windows.add(&event(time, value), ":t", Moment::default());
+            windows.add(&event(time, value), ":t", StepContext::default());
             for start in (time - size + 1..=time - time % slide).rev().step_by(slide as usize) {
                 let (count, sum) = expected.entry(start).or_default();
                 (*count, *sum) = (*count + 1, *sum + value);
             }
             windows.set_watermark(now - 2000);
             while windows.closing(1).is_some() {
-                windows.close_next(Moment::default());
+                windows.close_next(StepContext::default());
             }
         }
         while windows.refresh_next(0) {}
         let (mut rows, _) = windows.seal(&mut Changes::default(), 0);
-        rows.settle();
+        rows.sort_dedup();
         let found = rows.iter().map(|row| Cells::new(row.cells)).map(|row| {
             (row.int(dws::WINDOW_START).unwrap(), (row.int(dws::COUNT).unwrap(), row.double(dws::SUM).unwrap()))
         });

@@ -11,7 +11,7 @@ use weir_schemas::config::Config;
 use weir_schemas::packed::Packer;
 use weir_schemas::rows::Rows;
 use weir_schemas::table::Tables;
-use weir_schemas::zone::TextTime;
+use weir_schemas::time::zone::TextTime;
 use weir_schemas::{Millis, rowkey};
 
 const BATCH_ROWS: usize = 20_000;
@@ -93,7 +93,7 @@ pub fn in_batches(file: &Path, mut write: impl FnMut(Rows) -> Result<()>) -> Res
         if rows.is_empty() {
             return Ok(events);
         }
-        rows.settle();
+        rows.sort_dedup();
         write(rows.take())?;
     }
 }

@@ -20,7 +20,7 @@ use crate::gateway::{self, Ods};
 /// More samples or faster polls would take CPU from what is measured.
 const SAMPLE_EVERY: usize = 97;
 const POLL_EVERY: Duration = Duration::from_millis(25);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Probe {
@@ -102,7 +102,7 @@ impl Probe {
                 let key = String::from_utf8(row.row.unwrap_or_default())?;
                 delays.extend(awaited.remove(&key).map(|at| at.elapsed()));
             }
-            ensure!(awaited.values().all(|at| at.elapsed() < PATIENCE), "a row did not reach HBase in {PATIENCE:?}");
+            ensure!(awaited.values().all(|at| at.elapsed() < TIMEOUT), "a row did not reach HBase in {TIMEOUT:?}");
         }
     }
 }

@@ -2,20 +2,23 @@
 //!
 //! Each command prints one JSON object. `bench/run` starts them, and measures their time, CPU and memory.
 
+#[cfg(feature = "full")]
+mod brokers;
 mod events;
 mod gateway;
 mod latency;
-mod put;
 mod scan;
 mod topic;
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::Result;
 use clap::Parser;
 use serde_json::json;
+use weir_schemas::Millis;
 use weir_schemas::config::Config;
-use weir_schemas::{Millis, zone};
+use weir_schemas::time::zone;
 use weir_store::Access;
 
 use crate::gateway::Ods;
@@ -26,19 +29,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// The bare loops and the latency probe. FILE holds the JSON Lines of `weir generate`.
 #[derive(Parser)]
 enum Command {
-    /// Puts a file's ODS rows into HBase
-    Hbase {
-        file: PathBuf,
-        #[command(flatten)]
-        ods: Ods,
-    },
-    /// Writes a file's ODS rows to a new embedded store
-    Sqlite {
-        file: PathBuf,
-        /// The store's folder
-        #[arg(long)]
-        data: PathBuf,
-    },
+    /// Writes a file's ODS rows to the store of weir.yaml, or else to a new embedded one
+    Put { file: PathBuf },
     /// Reads a period's ODS rows from HBase
     Scan {
         /// Epoch milliseconds
@@ -58,22 +50,61 @@ enum Command {
         #[arg(long)]
         partitions: i32,
     },
+    /// Makes a topic or queue on another broker, and fills it with a file's lines
+    #[cfg(feature = "full")]
+    Publish {
+        broker: brokers::Broker,
+        name: String,
+        #[arg(long)]
+        port: u16,
+        #[arg(long)]
+        file: PathBuf,
+    },
+    /// Receives and acknowledges messages of another broker, and does nothing with them
+    #[cfg(feature = "full")]
+    Consume {
+        broker: brokers::Broker,
+        name: String,
+        #[arg(long)]
+        port: u16,
+        #[arg(long)]
+        events: usize,
+    },
 }
 
-/// It writes through weir's store, so the table and the durability cannot drift from weir's.
-fn write_embedded(file: &Path, data: &Path) -> Result<usize> {
-    let store = weir_store::open(&Config::default(), data, Access::Own)?;
-    events::in_batches(file, |rows| Ok(store.write(&[rows], zone::now())?))
+/// It writes through weir's store, so the table and the durability cannot drift from weir's. A batch is read while
+/// the one before it is written.
+fn put(file: &Path) -> Result<usize> {
+    let store = weir_store::open(&Config::load(None)?, Path::new("weir-data"), Access::Own)?;
+    let (batches, queue) = mpsc::sync_channel(1);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(move || events::in_batches(file, |rows| Ok(batches.send(rows)?)));
+        for rows in queue {
+            store.write(&[rows], zone::now())?;
+        }
+        gateway::join(reader)
+    })
 }
 
 fn main() -> Result<()> {
     let report = match Command::parse() {
-        Command::Hbase { file, ods } => json!({"events": put::file(&file, &ods)?}),
-        Command::Sqlite { file, data } => json!({"events": write_embedded(&file, &data)?}),
+        Command::Put { file } => json!({"events": put(&file)?}),
         Command::Scan { from, to, ods } => json!({"events": scan::period(from..to, &ods)?}),
         Command::Latency(probe) => probe.run()?,
         Command::Topic { name, brokers, partitions } => {
             json!({"partitions": topic::create(&brokers, &name, partitions)?})
+        }
+        #[cfg(feature = "full")]
+        Command::Publish { broker, name, port, file } => {
+            let lines: Vec<_> = std::fs::read_to_string(file)?.lines().map(String::from).collect();
+            broker.create(port, &name)?;
+            broker.publish(port, &name, &lines)?;
+            json!({"events": lines.len()})
+        }
+        #[cfg(feature = "full")]
+        Command::Consume { broker, name, port, events } => {
+            broker.consume(port, &name, events)?;
+            json!({"events": events})
         }
     };
     println!("{report}");

@@ -8,15 +8,19 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use parking_lot::{Mutex, RwLock};
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use weir_executor::Workflows;
 use weir_ingest::parse::Parser;
-use weir_runtime::live::Handle;
+use weir_ingest::source::kafka::Forwarder;
 use weir_runtime::registry::Registry;
+use weir_runtime::worker::Handle;
 use weir_schemas::config::Config;
 use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::{Access, Store};
+use weir_support::Histogram;
 
 use crate::api::backtracks::Jobs;
 use crate::guard::Tokens;
@@ -24,10 +28,10 @@ use crate::problem::{Problem, Reply};
 
 const POLL: Duration = Duration::from_secs(1);
 /// A store that takes longer over one small read is away.
-const POLL_PATIENCE: Duration = Duration::from_secs(5);
+const POLL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Requests that come while the run starts wait for it: long enough for a killed holder's lease to lapse.
-const START_PATIENCE: Duration = Duration::from_secs(15);
-const QUEUE_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the large bodies of all requests together.
 const BODY_BYTES: usize = 64 << 20;
 
@@ -41,19 +45,24 @@ pub enum Pool {
     Scans,
     Parsing,
     Compiling,
+    /// Waiting for Kafka to take events.
+    Forwarding,
 }
 
 /// By [`Pool`].
-const THREADS: [usize; 4] = [16, 4, 2, 2];
+const THREADS: [usize; 5] = [16, 4, 2, 2, 8];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+/// What this process is: it runs a pipeline, waits to, or has none.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Role")]
+pub enum InstanceState {
     Owner,
     Standby,
     Serve,
 }
 
-impl Role {
+impl InstanceState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Owner => "owner",
@@ -71,10 +80,17 @@ pub struct App {
     /// The rejects that are on their way through the run.
     pub replaying: Arc<Mutex<HashSet<String>>>,
     pub jobs: Jobs,
+    /// How long each decision took.
+    pub decision_durations: Mutex<Histogram>,
+    /// Whether the ODS table answered its last probe.
+    pub is_ods_up: AtomicBool,
+    /// Whether `weir serve` found no embedded store, and made one.
+    pub is_new_store: bool,
     data: PathBuf,
     started: Instant,
-    pools: [Arc<Semaphore>; 4],
-    parser: OnceLock<Result<Parser>>,
+    pools: [Arc<Semaphore>; 5],
+    parser: OnceLock<Result<Arc<Parser>>>,
+    forwarder: OnceLock<Result<Forwarder>>,
     store: Mutex<Option<Arc<dyn Store>>>,
     is_store_up: AtomicBool,
     /// Locked while the store is asked, so that an older snapshot never replaces a newer one.
@@ -85,7 +101,11 @@ pub struct App {
 
 impl App {
     pub fn new(config: Arc<Config>, data: &Path, run: Option<Arc<Handle>>) -> Result<Self> {
-        let store = run.is_none().then(|| weir_store::open(&config, data, Access::Admin)).transpose()?;
+        let is_new_store = run.is_none() && config.store.hbase.is_none() && !data.join("weir.db").exists();
+        let store = if run.is_none() { Some(weir_store::open(&config, data, Access::Admin)?) } else { None };
+        if is_new_store {
+            tracing::warn!("there was no store in {}, so a new one was made; --data names another", data.display());
+        }
         Ok(Self {
             tokens: Tokens::new(&config.http.tokens),
             config,
@@ -93,10 +113,14 @@ impl App {
             body_bytes: Semaphore::new(BODY_BYTES),
             replaying: Arc::default(),
             jobs: Jobs::default(),
+            decision_durations: Mutex::default(),
+            is_ods_up: AtomicBool::new(true),
+            is_new_store,
             data: data.into(),
             started: Instant::now(),
             pools: THREADS.map(|threads| Arc::new(Semaphore::new(threads))),
             parser: OnceLock::new(),
+            forwarder: OnceLock::new(),
             store: Mutex::new(store),
             is_store_up: AtomicBool::new(true),
             registry: Mutex::default(),
@@ -110,7 +134,7 @@ impl App {
         pool: Pool,
         work: impl FnOnce(&Self) -> Reply<T> + Send + 'static,
     ) -> Reply<T> {
-        let Ok(Ok(place)) = timeout(QUEUE_PATIENCE, self.pools[pool as usize].clone().acquire_owned()).await else {
+        let Ok(Ok(place)) = timeout(QUEUE_TIMEOUT, self.pools[pool as usize].clone().acquire_owned()).await else {
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many requests are waiting").hint("try again"));
         };
         let app = self.clone();
@@ -128,17 +152,33 @@ impl App {
         Ok(self.store.lock().get_or_insert(opened).clone())
     }
 
+    /// It compiles only the versions that run, however many were published.
     pub fn registry(&self) -> Result<Registry> {
-        Ok(Registry::new(self.store()?, self.config.clone()))
+        Ok(Registry::new(self.store()?, self.config.clone()).running_only())
     }
 
     /// Blocks the first time, to read the GeoIP files.
     pub fn parser(&self) -> Result<&Parser> {
-        self.parser.get_or_init(|| Parser::new(&self.config)).as_ref().map_err(Clone::clone)
+        let parser = self.parser.get_or_init(|| {
+            let parser = Arc::new(Parser::new(&self.config)?);
+            if let Some(run) = &self.run {
+                run.add_parser(parser.clone());
+            }
+            Ok(parser)
+        });
+        parser.as_deref().map_err(Clone::clone)
     }
 
-    pub fn role(&self) -> Role {
-        self.run.as_ref().map_or(Role::Serve, |run| if run.is_working() { Role::Owner } else { Role::Standby })
+    /// The producer for a cluster's source topic, which is made when it is first needed.
+    pub fn forwarder(&self) -> Result<&Forwarder> {
+        let kafka = self.config.source.kafka.as_ref().ok_or_else(|| Error::usage("a cluster needs source.kafka"))?;
+        self.forwarder.get_or_init(|| Forwarder::new(kafka)).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn role(&self) -> InstanceState {
+        self.run.as_ref().map_or(InstanceState::Serve, |run| {
+            if run.is_working() { InstanceState::Owner } else { InstanceState::Standby }
+        })
     }
 
     /// Whether the run has yet to take its task, or to find that another process has it.
@@ -150,14 +190,14 @@ impl App {
     }
 
     pub async fn wait_for_start(&self) {
-        while self.is_starting() && self.started.elapsed() < START_PATIENCE {
+        while self.is_starting() && self.started.elapsed() < START_TIMEOUT {
             sleep(Duration::from_millis(10)).await;
         }
     }
 
     pub fn is_store_up(&self) -> bool {
-        let owner = self.run.as_ref().filter(|run| run.is_working());
-        self.is_store_up.load(Ordering::Relaxed) && owner.is_none_or(|run| run.is_store_up())
+        let answers_probes = self.is_store_up.load(Ordering::Relaxed) && self.is_ods_up.load(Ordering::Relaxed);
+        answers_probes && self.run.as_ref().is_none_or(|run| !run.is_store_away())
     }
 
     /// The workflows in force.
@@ -171,7 +211,9 @@ impl App {
 
     /// Blocks until a change that was just made in the store is in force in this process.
     pub fn follow_change(&self) {
-        self.run.iter().for_each(|run| run.refresh_workflows());
+        if let Some(run) = &self.run {
+            run.refresh_workflows();
+        }
         // If this fails, the next poll makes up for it.
         let _ = self.poll_workflows();
     }
@@ -195,7 +237,7 @@ impl App {
         loop {
             let app = self.clone();
             let mut poll = tokio::task::spawn_blocking(move || app.poll_workflows());
-            let polled = timeout(POLL_PATIENCE, &mut poll).await;
+            let polled = timeout(POLL_TIMEOUT, &mut poll).await;
             self.is_store_up.store(matches!(polled, Ok(Ok(Ok(_)))), Ordering::Relaxed);
             if polled.is_err() {
                 let _ = poll.await;

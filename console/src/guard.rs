@@ -22,7 +22,7 @@ use crate::problem::{Problem, Reply};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
+pub const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A body up to this size is never refused for want of memory; the number of connections bounds those.
 const SMALL_BODY: usize = 64 << 10;
 
@@ -34,23 +34,40 @@ impl Tokens {
         Self(tokens.iter().map(|token| (Sha256::digest(&token.token).into(), token.scopes.clone())).collect())
     }
 
-    /// With no tokens configured, which only loopback allows, everything is permitted.
-    pub fn check(&self, given: Option<&str>, scope: Scope) -> Reply<()> {
+    /// What a token permits. With no tokens configured, which only loopback allows, everything is permitted.
+    pub fn scopes(&self, given: Option<&str>) -> Reply<&[Scope]> {
         if self.0.is_empty() {
-            return Ok(());
+            return Ok(&[Scope::Read, Scope::Ingest, Scope::Decide, Scope::Admin]);
         }
         let unknown = |message| {
             Problem::new(StatusCode::UNAUTHORIZED, message)
                 .hint("send one of http.tokens as `Authorization: Bearer ...`")
         };
         let given: [u8; 32] = Sha256::digest(given.ok_or_else(|| unknown("a token is needed"))?).into();
-        let found =
-            self.0.iter().fold(None, |found, (hash, scopes)| hash.ct_eq(&given).to_bool().then_some(scopes).or(found));
-        if found.ok_or_else(|| unknown("the token is not known"))?.contains(&scope) {
+        let mut found = None;
+        // Every token is compared, so that the time taken does not tell which one fitted.
+        for (hash, scopes) in &self.0 {
+            if hash.ct_eq(&given).to_bool() {
+                found = Some(&scopes[..]);
+            }
+        }
+        found.ok_or_else(|| unknown("the token is not known"))
+    }
+
+    pub fn check(&self, given: Option<&str>, scope: Scope) -> Reply<()> {
+        if self.scopes(given)?.contains(&scope) {
             return Ok(());
         }
-        let scope = format!("{scope:?}").to_lowercase();
-        Err(Problem::new(StatusCode::FORBIDDEN, format!("the token lacks the scope `{scope}`")))
+        Err(Problem::new(StatusCode::FORBIDDEN, format!("the token lacks the scope `{}`", scope_name(scope))))
+    }
+}
+
+pub fn scope_name(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Read => "read",
+        Scope::Ingest => "ingest",
+        Scope::Decide => "decide",
+        Scope::Admin => "admin",
     }
 }
 
@@ -65,18 +82,23 @@ pub struct Terms {
     pub app: Arc<App>,
     pub scope: Option<Scope>,
     pub largest_body: usize,
+    pub body_timeout: Duration,
 }
 
 /// Around each route of the API. The route gets its body whole.
 pub async fn admit(State(terms): State<Terms>, request: Request, next: Next) -> Reply<Response> {
-    let Terms { app, scope, largest_body } = terms;
-    scope.map_or(Ok(()), |scope| app.tokens.check(bearer(request.headers()), scope))?;
+    let Terms { app, scope, largest_body, body_timeout } = terms;
+    if let Some(scope) = scope {
+        app.tokens.check(bearer(request.headers()), scope)?;
+    }
     let (head, mut body) = request.into_parts();
     let mut held = Vec::new();
     if !body.is_end_stream() {
-        let slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 60 s to arrive");
-        body =
-            tokio::time::timeout(BODY_PATIENCE, read(&app, body, largest_body, &mut held)).await.map_err(slow)??.into();
+        let Ok(bytes) = tokio::time::timeout(body_timeout, read(&app, body, largest_body, &mut held)).await else {
+            let message = format!("the body took over {} s to arrive", body_timeout.as_secs());
+            return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, message));
+        };
+        body = bytes?.into();
     }
     if head.uri.path() != "/metrics" {
         app.wait_for_start().await;
@@ -156,7 +178,10 @@ fn foreign_header(headers: &HeaderMap) -> Option<&'static str> {
 
 /// The port of `host:port`, if the host is this machine. Any port will do: a tunnel may have its own.
 fn local_port(text: &str) -> Option<u16> {
-    let authority: Authority = text.parse().ok().filter(|_| !text.contains('@'))?;
+    if text.contains('@') {
+        return None;
+    }
+    let authority: Authority = text.parse().ok()?;
     let host = authority.host();
     let is_address = || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
     (host.eq_ignore_ascii_case("localhost") || is_address()).then(|| authority.port_u16().unwrap_or(80))

@@ -3,8 +3,9 @@
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
 use weir_schemas::{Error, ErrorKind};
 
 pub type Reply<T = axum::Json<Value>> = Result<T, Problem>;
@@ -13,6 +14,29 @@ pub type Reply<T = axum::Json<Value>> = Result<T, Problem>;
 pub struct Problem {
     status: StatusCode,
     error: Error,
+}
+
+/// Every answer that is not 2xx.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub struct ErrorBody {
+    error: ProblemBody,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct ProblemBody {
+    /// The status in words, such as `not_found`.
+    code: String,
+    message: String,
+    detail: Option<String>,
+    /// What to do about it.
+    hint: Option<String>,
+}
+
+/// For a request that is well formed, and whose content is wrong.
+pub fn unprocessable(error: Error) -> Problem {
+    Problem::with(StatusCode::UNPROCESSABLE_ENTITY)(error)
 }
 
 impl Problem {
@@ -29,9 +53,10 @@ impl Problem {
         move |error| if error.kind == ErrorKind::Usage { Self { status, error } } else { error.into() }
     }
 
-    pub fn to_json(&self) -> Value {
+    pub fn body(&self) -> ProblemBody {
         let code = self.status.canonical_reason().unwrap_or("error").to_lowercase().replace(' ', "_");
-        json!({"code": code, "message": self.error.message, "detail": self.error.detail, "hint": self.error.hint})
+        let Error { message, detail, hint, .. } = self.error.clone();
+        ProblemBody { code, message, detail, hint }
     }
 
     pub fn message(&self) -> &str {
@@ -52,7 +77,7 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, axum::Json(json!({"error": self.to_json()}))).into_response();
+        let mut response = (self.status, axum::Json(ErrorBody { error: self.body() })).into_response();
         let headers = response.headers_mut();
         match self.status {
             StatusCode::UNAUTHORIZED => drop(headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
@@ -64,17 +89,4 @@ impl IntoResponse for Problem {
         }
         response
     }
-}
-
-/// Reads a body as a JSON object, whatever its `Content-Type` says. No body is an empty object.
-pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Reply<T> {
-    let wrong = |cause: &dyn std::fmt::Display| {
-        Error::usage("the body is not what this route takes").detail(cause).hint("/openapi.json describes it")
-    };
-    match body.trim_ascii() {
-        [] => serde_json::from_slice(b"{}"),
-        [b'{', ..] => serde_json::from_slice(body),
-        _ => return Err(wrong(&"it is not a JSON object").into()),
-    }
-    .map_err(|cause| wrong(&cause).into())
 }

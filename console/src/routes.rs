@@ -1,115 +1,265 @@
-//! Every route, with the scope that it needs. A test keeps `openapi.json` in step with this table.
+//! Every route, with the scope that it needs and what its statuses mean. The router and `/openapi.json` are both made
+//! from this table.
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::http::Method;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{self, MethodRouter};
+use axum::{Json, Router};
+use serde_json::{Map, Value};
 use weir_schemas::config::Scope::{self, Admin, Decide, Ingest, Read};
 
-use crate::api::{backtracks, decide, intake, lookups, metrics, probes, series, status, workflows};
+use self::Needs::{Bearer, Nothing, OwnCheck};
+use crate::api::{backtracks, decide, drafts, intake, lookups, metrics, probes, rows, series, status, workflows};
 use crate::app::App;
 use crate::assets;
 use crate::guard::{self, Terms};
+use crate::openapi::{self, Operation, Output, Schemas, Signature, shapes};
 
 const LARGEST_BODY: usize = 8 << 20;
 /// Decisions are parsed on the threads that serve requests.
 const LARGEST_QUESTION: usize = 1 << 20;
+const WRONG_DRAFT: &str = "The workflow is wrong; the message has the line.";
 
 #[derive(Clone, Copy)]
-enum Needs {
+pub enum Needs {
     Nothing,
     Bearer(Scope),
     /// The token may be in the body, so the route checks it.
     OwnCheck(Scope),
 }
 
-struct Route {
-    path: &'static str,
-    method: Method,
-    needs: Needs,
+impl Needs {
+    pub fn scope(self) -> Option<Scope> {
+        match self {
+            Nothing => None,
+            Bearer(scope) | OwnCheck(scope) => Some(scope),
+        }
+    }
+}
+
+/// Gives the schemas of an answer, by media type.
+type Content = fn(&mut Schemas) -> serde_json::Value;
+
+pub struct Route {
+    pub path: &'static str,
+    pub method: Method,
+    pub needs: Needs,
     handler: MethodRouter<Arc<App>>,
+    pub signature: fn(&mut Schemas) -> Operation,
+    /// Generated clients name their methods after it.
+    pub id: &'static str,
+    pub summary: &'static str,
+    /// Those of success, and the refusals that have a meaning of their own here.
+    pub statuses: Vec<(u16, &'static str)>,
+    /// A status of success whose answer has another shape than the handler's usual one.
+    pub other_answer: Option<(u16, Content)>,
+    /// Parameters that its handler shares with other routes, and that mean nothing here.
+    pub unused_parameters: &'static [&'static str],
 }
 
-fn get<T: 'static>(path: &'static str, needs: Needs, handler: impl Handler<T, Arc<App>>) -> Route {
-    Route { path, method: Method::GET, needs, handler: routing::get(handler) }
+impl Route {
+    fn new(
+        method: Method,
+        path: &'static str,
+        needs: Needs,
+        handler: MethodRouter<Arc<App>>,
+        signature: fn(&mut Schemas) -> Operation,
+    ) -> Self {
+        Self {
+            path,
+            method,
+            needs,
+            handler,
+            signature,
+            id: "",
+            summary: "",
+            statuses: vec![],
+            other_answer: None,
+            unused_parameters: &[],
+        }
+    }
+
+    fn named(self, id: &'static str, summary: &'static str) -> Self {
+        Self { id, summary, ..self }
+    }
+
+    fn status(mut self, status: u16, meaning: &'static str) -> Self {
+        self.statuses.push((status, meaning));
+        self
+    }
+
+    fn answers<O: Output>(self, status: u16, meaning: &'static str) -> Self {
+        Self { other_answer: Some((status, O::content)), ..self.status(status, meaning) }
+    }
+
+    fn without(self, unused_parameters: &'static [&'static str]) -> Self {
+        Self { unused_parameters, ..self }
+    }
 }
 
-fn post<T: 'static>(path: &'static str, needs: Needs, handler: impl Handler<T, Arc<App>>) -> Route {
-    Route { path, method: Method::POST, needs, handler: routing::post(handler) }
+fn get<H: Handler<T, Arc<App>> + Signature<A>, T: 'static, A>(path: &'static str, needs: Needs, handler: H) -> Route {
+    Route::new(Method::GET, path, needs, routing::get(handler), H::describe)
 }
 
-fn table() -> Vec<Route> {
-    use Needs::{Bearer, Nothing, OwnCheck};
+fn post<H: Handler<T, Arc<App>> + Signature<A>, T: 'static, A>(path: &'static str, needs: Needs, handler: H) -> Route {
+    Route::new(Method::POST, path, needs, routing::post(handler), H::describe)
+}
+
+/// A GET that takes no parameters, and whose handler's type does not say that it gives an `O`.
+fn plain<O: Output>(path: &'static str, needs: Needs, handler: MethodRouter<Arc<App>>) -> Route {
+    let signature = |schemas: &mut Schemas| Operation { content: O::content(schemas), ..Operation::default() };
+    Route::new(Method::GET, path, needs, handler, signature)
+}
+
+pub fn table() -> Vec<Route> {
+    let areas = [record_routes(), workflow_routes(), decision_routes(), backtrack_routes(), process_routes()];
+    areas.into_iter().flatten().collect()
+}
+
+fn record_routes() -> Vec<Route> {
     vec![
-        post("/api/v1/events", Bearer(Ingest), intake::send),
-        get("/api/v1/events", Bearer(Read), lookups::events),
-        get("/api/v1/windows", Bearer(Read), lookups::windows),
-        get("/api/v1/alerts", Bearer(Read), lookups::alerts),
-        get("/api/v1/rejects", Bearer(Read), lookups::rejects),
-        get("/api/v1/alerts/{id}", Bearer(Read), status::explain),
-        post("/api/v1/rejects/{row}/replay", Bearer(Admin), intake::replay),
-        get("/api/v1/status", Bearer(Read), status::status),
-        get("/api/v1/series", Bearer(Read), series::list),
-        get("/api/v1/workflows", Bearer(Read), workflows::list),
-        post("/api/v1/workflows", Bearer(Admin), workflows::publish),
-        post("/api/v1/workflows/check", Bearer(Admin), workflows::check),
-        post("/api/v1/workflows/test", Bearer(Admin), workflows::test),
-        get("/api/v1/workflows/{id}", Bearer(Read), workflows::one),
-        get("/api/v1/workflows/{id}/versions/{version}", Bearer(Read), workflows::version),
-        post("/api/v1/workflows/{id}/activate", Bearer(Admin), workflows::activate),
-        post("/api/v1/workflows/{id}/disable", Bearer(Admin), workflows::disable),
-        post("/api/v1/workflows/{id}/decide", Bearer(Decide), decide::decide),
-        get("/api/v1/backtracks", Bearer(Read), backtracks::list),
-        post("/api/v1/backtracks", Bearer(Admin), backtracks::start),
-        get("/api/v1/backtracks/{id}", Bearer(Read), backtracks::one),
-        post("/api/v1/backtracks/{id}/cancel", Bearer(Admin), backtracks::cancel),
-        post("/execute/internal/workflow", OwnCheck(Decide), decide::execute),
-        get("/healthz", Nothing, probes::health),
-        get("/readyz", Nothing, probes::readiness),
-        get("/metrics", Bearer(Read), metrics::scrape),
-        get("/openapi.json", Nothing, probes::description),
+        post("/api/v1/events", Bearer(Ingest), intake::send)
+            .named("sendEvents", "Send events")
+            .status(200, "All of the body is durable. Bad records are kept as rejects.")
+            .answers::<axum::Json<intake::Accepted>>(202, "In a cluster: Kafka has all of the body.")
+            .status(429, "The pipeline is behind. Nothing was taken; send it again.")
+            .status(503, "This process takes no events, stopped before it could answer, or cannot reach Kafka."),
+        get("/api/v1/events", Bearer(Read), lookups::events)
+            .named("listEvents", "List events by event time")
+            .without(&["order", "state", "workflow", "reason", "replayed"])
+            .status(200, "One page."),
+        get("/api/v1/windows", Bearer(Read), lookups::windows)
+            .named("listWindows", "List windows by their start")
+            .without(&["order", "state", "workflow", "reason", "replayed"])
+            .status(200, "One page."),
+        get("/api/v1/series", Bearer(Read), series::list)
+            .named("listSeries", "List the types and keys that have windows")
+            .status(200, "An exact key first, and then those with the newest windows."),
+        get("/api/v1/alerts", Bearer(Read), lookups::alerts)
+            .named("listAlerts", "List alerts by the start of their window")
+            .without(&["reason", "replayed"])
+            .status(200, "One page."),
+        get("/api/v1/alerts/{id}", Bearer(Read), rows::explain)
+            .named("explainAlert", "Explain one alert")
+            .status(200, "Why it fired."),
+        get("/api/v1/rejects", Bearer(Read), lookups::rejects)
+            .named("listRejects", "List rejects by when they were received")
+            .without(&["key", "aggregation", "state", "workflow"])
+            .status(200, "One page."),
+        get("/api/v1/rejects/{row}", Bearer(Read), rows::reject)
+            .named("getReject", "One reject")
+            .status(200, "The reject."),
+        post("/api/v1/rejects/{row}/replay", Bearer(Admin), intake::replay)
+            .named("replayReject", "Feed a reject in again")
+            .status(200, "It is durable, and the reject has `replayedAt`.")
+            .status(409, "It has been replayed, or is being.")
+            .status(422, "It would be rejected again, or holds no event. Nothing changed."),
+    ]
+}
+
+fn workflow_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/workflows", Bearer(Read), workflows::list)
+            .named("listWorkflows", "List workflows and their versions")
+            .status(200, "By id."),
+        post("/api/v1/workflows", Bearer(Admin), drafts::publish)
+            .named("publishWorkflow", "Publish a version")
+            .status(201, "A new version.")
+            .status(200, "This content was published already.")
+            .status(409, "`base` is out of date, its number is taken, or another counts the same matches.")
+            .status(422, WRONG_DRAFT),
+        post("/api/v1/workflows/check", Bearer(Admin), drafts::check)
+            .named("checkWorkflow", "Check that a draft could be published")
+            .status(200, "Also when it has mistakes."),
+        post("/api/v1/workflows/test", Bearer(Admin), drafts::test)
+            .named("testWorkflow", "Run a draft's tests")
+            .status(200, "Also when tests fail.")
+            .status(422, WRONG_DRAFT),
+        get("/api/v1/workflows/{id}", Bearer(Read), workflows::one)
+            .named("getWorkflow", "One workflow and its versions")
+            .status(200, "The workflow."),
+        get("/api/v1/workflows/{id}/versions/{version}", Bearer(Read), workflows::version)
+            .named("getVersion", "One version with its text")
+            .status(200, "The version."),
+        post("/api/v1/workflows/{id}/activate", Bearer(Admin), workflows::activate)
+            .named("activateWorkflow", "Roll back, or promote a shadow")
+            .status(200, "The workflow as it now is.")
+            .status(409, "The version cannot run beside the others, or with this configuration."),
+        post("/api/v1/workflows/{id}/disable", Bearer(Admin), workflows::disable)
+            .named("disableWorkflow", "Stop a workflow, or its shadow, and resolve its episodes")
+            .status(200, "The workflow as it now is."),
+    ]
+}
+
+fn decision_routes() -> Vec<Route> {
+    vec![
+        post("/api/v1/workflows/{id}/decide", Bearer(Decide), decide::decide)
+            .named("decide", "Run the active version on a key's window")
+            .status(200, "Nothing has changed.")
+            .status(404, "No such workflow is active.")
+            .status(422, "The key has the wrong number of parts, or the workflow has no rules on windows."),
+        post("/execute/internal/workflow", OwnCheck(Decide), decide::execute)
+            .named("executeForRengine", "Decide, for Rengine's Java client")
+            .status(200, "One result for each code."),
+    ]
+}
+
+fn backtrack_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/backtracks", Bearer(Read), backtracks::list)
+            .named("listBacktracks", "List this process's backtracks")
+            .status(200, "Newest first."),
+        post("/api/v1/backtracks", Bearer(Admin), backtracks::start)
+            .named("startBacktrack", "Start a backtrack")
+            .status(202, "It has started. It only compares, and writes and sends nothing.")
+            .status(422, WRONG_DRAFT)
+            .status(429, "Two are running already."),
+        get("/api/v1/backtracks/{id}", Bearer(Read), backtracks::one)
+            .named("getBacktrack", "A backtrack's progress and differences")
+            .status(200, "The job."),
+        post("/api/v1/backtracks/{id}/cancel", Bearer(Admin), backtracks::cancel)
+            .named("cancelBacktrack", "Cancel a backtrack")
+            .status(200, "The job. One that has ended stays as it is."),
+    ]
+}
+
+fn process_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/status", Bearer(Read), status::status)
+            .named("getStatus", "Lag, watermarks and counts")
+            .status(200, "As of the last commit."),
+        plain::<Json<shapes::Health>>("/healthz", Nothing, routing::get(probes::health))
+            .named("healthz", "Whether the process answers")
+            .status(200, "It does."),
+        plain::<Json<shapes::Readiness>>("/readyz", Nothing, routing::get(probes::readiness))
+            .named("readyz", "Whether it can work")
+            .status(200, "It works, or is a standby that can take over."),
+        plain::<String>("/metrics", Bearer(Read), routing::get(metrics::scrape))
+            .named("metrics", "Prometheus metrics")
+            .status(200, "The text format."),
+        plain::<Json<Map<String, Value>>>("/openapi.json", Nothing, routing::get(openapi::description))
+            .named("openapi", "This description")
+            .status(200, "OpenAPI 3.1."),
     ]
 }
 
 pub fn router(app: &Arc<App>, is_loopback: bool) -> Router {
-    let api = table().into_iter().fold(Router::new(), |router, Route { path, method, needs, handler }| {
-        let (Needs::Bearer(scope) | Needs::OwnCheck(scope)) = needs else { return router.route(path, handler) };
-        let terms = Terms {
-            app: app.clone(),
-            scope: matches!(needs, Needs::Bearer(_)).then_some(scope),
-            largest_body: if method == Method::POST && scope != Decide { LARGEST_BODY } else { LARGEST_QUESTION },
-        };
-        router.route(path, handler.route_layer((from_fn_with_state(terms, guard::admit), DefaultBodyLimit::disable())))
-    });
-    api.with_state(app.clone()).merge(assets::routes()).layer(from_fn_with_state(is_loopback, guard::surround))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use serde_json::Value;
-
-    use super::*;
-
-    #[test]
-    fn the_description_has_just_these_routes_and_scopes() {
-        let description: Value = serde_json::from_str(probes::DESCRIPTION).unwrap();
-        let mut described = BTreeSet::new();
-        for (path, operations) in description["paths"].as_object().unwrap() {
-            for (method, operation) in operations.as_object().unwrap() {
-                let scope = operation["security"][0]["token"][0].as_str().unwrap_or_default();
-                described.insert(format!("{method} {path} {scope}"));
-            }
+    let mut api = Router::new();
+    for Route { path, method, needs, mut handler, .. } in table() {
+        if let Some(scope) = needs.scope() {
+            let terms = Terms {
+                app: app.clone(),
+                scope: if matches!(needs, OwnCheck(_)) { None } else { Some(scope) },
+                largest_body: if method == Method::POST && scope != Decide { LARGEST_BODY } else { LARGEST_QUESTION },
+                body_timeout: guard::BODY_TIMEOUT,
+            };
+            handler = handler.route_layer((from_fn_with_state(terms, guard::admit), DefaultBodyLimit::disable()));
         }
-        let routed = table().into_iter().map(|Route { path, method, needs, .. }| match needs {
-            Needs::Nothing => format!("{method} {path} ").to_lowercase(),
-            Needs::Bearer(scope) | Needs::OwnCheck(scope) => format!("{method} {path} {scope:?}").to_lowercase(),
-        });
-        assert_eq!(described, routed.collect());
+        api = api.route(path, handler);
     }
+    api.with_state(app.clone()).merge(assets::routes()).layer(from_fn_with_state(is_loopback, guard::surround))
 }

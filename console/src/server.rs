@@ -1,36 +1,31 @@
-//! The socket and the threads behind it. Connections are bounded in number, and none may stay silent for long.
+//! The socket and the threads behind it. Connections are bounded in number.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
-use weir_runtime::live::Handle;
+use weir_runtime::worker::Handle;
 use weir_schemas::config::Config;
 use weir_schemas::{Error, Result};
 
+use crate::api::probes;
 use crate::app::App;
+use crate::connection::{self, Timeouts};
 use crate::routes;
 
 /// Leaves files to the pipeline under the usual limit of 1,024.
-const MOST_CONNECTIONS: usize = 768;
-const MOST_THREADS: usize = 4;
-/// For a request's head, and so also between requests. Longer than the 60 s for which load balancers keep a connection.
-const SILENCE: Duration = Duration::from_secs(75);
+const MAX_CONNECTIONS: usize = 768;
+const MAX_THREADS: usize = 4;
 /// For the answers that are on their way when the server stops.
 const GRACE: Duration = Duration::from_secs(1);
-const LINGER: Duration = Duration::from_secs(2);
 
-/// Serves until it is dropped.
+/// The HTTP API and the web console on one address. It has threads of its own, and serves until it is dropped.
 pub struct Server {
     address: SocketAddr,
     runtime: Option<Runtime>,
@@ -38,7 +33,12 @@ pub struct Server {
 }
 
 impl Server {
-    /// Binds `listen` and logs the address. With no `run`, it serves the store alone, which must answer now.
+    /// Binds `listen`, which is `host:port` or a port of the loopback address, and logs the address.
+    ///
+    /// `data` is the folder of the embedded store. `run` is the pipeline of this process, which takes the events that
+    /// are sent. With no `run`, the server serves the store alone, which must answer now.
+    ///
+    /// An address that other machines can reach is refused unless the configuration has `http.tokens`.
     pub fn start(config: Arc<Config>, data: &Path, listen: &str, run: Option<Arc<Handle>>) -> Result<Self> {
         let addresses = resolve(listen)?;
         if config.http.tokens.is_empty() && !addresses.iter().all(is_loopback) {
@@ -48,7 +48,7 @@ impl Server {
                 ));
         }
         let app = Arc::new(App::new(config, data, run)?);
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("http").enable_all().build();
         let runtime = runtime.map_err(|cause| Error::failure("cannot start a thread").detail(cause))?;
@@ -58,12 +58,13 @@ impl Server {
         let address = listener.local_addr().map_err(unbound)?;
         let (stop, stopped) = watch::channel(());
         runtime.spawn(app.clone().follow_store());
+        runtime.spawn(probes::follow_ods(app.clone()));
         runtime.spawn(accept(listener, routes::router(&app, is_loopback(&address)), stopped));
         tracing::info!("listening on http://{address}");
         Ok(Self { address, runtime: Some(runtime), stop })
     }
 
-    /// With the port that was chosen for port 0.
+    /// The address that it listens on. If port 0 was asked for, this has the port that the system chose.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -95,14 +96,14 @@ fn is_loopback(address: &SocketAddr) -> bool {
 }
 
 async fn accept(listener: TcpListener, router: Router, mut stopped: watch::Receiver<()>) {
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let next = async { (room.clone().acquire_owned().await, listener.accept().await) };
         match tokio::select! { next = next => next, _ = stopped.changed() => return } {
             (place, Ok((stream, _))) => {
                 let (router, stopped) = (router.clone(), stopped.clone());
                 tokio::spawn(async move {
-                    converse(stream, router, stopped).await;
+                    connection::serve(stream, router, Timeouts::default(), stopped).await;
                     drop(place);
                 });
             }
@@ -110,36 +111,6 @@ async fn accept(listener: TcpListener, router: Router, mut stopped: watch::Recei
                 tracing::warn!("cannot accept a connection: {cause}");
                 sleep(Duration::from_millis(200)).await;
             }
-        }
-    }
-}
-
-async fn converse(mut stream: TcpStream, router: Router, mut stopped: watch::Receiver<()>) {
-    let _ = stream.set_nodelay(true);
-    {
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(SILENCE);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)));
-        tokio::select! {
-            _ = &mut connection => {}
-            _ = stopped.changed() => {
-                connection.as_mut().graceful_shutdown();
-                let _ = connection.await;
-            }
-        }
-    }
-    drop(stopped);
-    let _ = timeout(LINGER, discard(&stream)).await;
-}
-
-/// Closing with bytes unread resets the connection, and a client that was still sending would never see its 413.
-async fn discard(stream: &TcpStream) {
-    let mut buffer = vec![0; 64 << 10];
-    while stream.readable().await.is_ok() {
-        match stream.try_read(&mut buffer) {
-            Ok(1..) => tokio::task::yield_now().await,
-            Err(cause) if cause.kind() == std::io::ErrorKind::WouldBlock => {}
-            _ => return,
         }
     }
 }

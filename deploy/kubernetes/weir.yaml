@@ -5,7 +5,7 @@ source:
     group: weir
 store:
   hbase:
-    thrift: [hbase-thrift:9090]
+    rpc: [hbase-master:16000]
 cluster:
   shards: 16
 http:

@@ -8,6 +8,10 @@ tests:
         values: 1x40
       - series: 'weir_store_up{job="weir",instance="a"}'
         values: 1x40
+      - series: 'weir_source_up{job="weir",instance="a"}'
+        values: 1x40
+      - series: 'weir_source_skipped_records_total{job="weir",instance="a"}'
+        values: 100x40
       - series: 'weir_records_total{job="weir",instance="a",outcome="stored"}'
         values: 500x40
       - series: 'weir_watermark_timestamp_seconds{job="weir",instance="a",task="0"}'
@@ -70,6 +74,52 @@ tests:
           - {labels: '{alertname="WeirStoreDown"}', value: 1}
           - {labels: '{alertname="WeirNotCommitting"}', value: 1}
           - {labels: '{alertname="WeirFallingBehind"}', value: 1}
+
+  - name: one table is offline for 100 s
+    interval: 10s
+    input_series:
+      - series: 'up{job="weir",instance="a"}'
+        values: 1x30
+      - series: 'weir_store_up{job="weir",instance="a"}'
+        values: 1x5 0x9 1x14
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="WeirStoreDown"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+
+  - name: the topic is deleted
+    interval: 1m
+    input_series:
+      - series: 'up{job="weir",instance="a"}'
+        values: 1x40
+      - series: 'weir_source_up{job="weir",instance="a"}'
+        values: 1x9 0x30
+      - series: 'weir_partition_lag_records{job="weir",instance="a",partition="0"}'
+        values: 0x40
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 13m
+        exp_samples:
+          - {labels: '{alertname="WeirSourceDown"}', value: 1}
+
+  - name: records are skipped during one run, and at the start of another
+    interval: 1m
+    input_series:
+      - series: 'up{job="weir",instance="a"}'
+        values: 1x40
+      - series: 'weir_source_skipped_records_total{job="weir",instance="a"}'
+        values: 0x29 100x10
+      - series: 'weir_source_skipped_records_total{job="weir",instance="b"}'
+        values: _x30 100x10
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="WeirRecordsSkipped"}', value: 2}
 
   - name: the input is bad
     interval: 1m

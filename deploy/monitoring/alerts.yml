@@ -10,10 +10,26 @@ groups:
 
       - alert: WeirStoreDown
         expr: weir_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store. Check HBase, its Thrift gateways, and that every table is online."
+
+      - alert: WeirSourceDown
+        expr: weir_source_up == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its store. Check HBase and its Thrift gateways."
+          summary: "{{ $labels.instance }} cannot read its Kafka topics. Check the brokers, and that the topics exist."
+
+      # A gap that is skipped at the start is in the first sample, where `increase` does not see it.
+      - alert: WeirRecordsSkipped
+        expr: |
+          increase(weir_source_skipped_records_total[15m]) > 0
+            or (weir_source_skipped_records_total > 0 unless weir_source_skipped_records_total offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka deleted records before {{ $labels.instance }} had read them. Check the topic's retention.
 
       - alert: WeirNotCommitting
         expr: |

@@ -26,13 +26,16 @@ make_certificates() {
 
 kafka_settings() {
   local clients=PLAINTEXT://127.0.0.1:$kafka_port,SASL_SSL://127.0.0.1:$sasl_port
+  local advertised=$clients
+  # A principal has the server's name, and not its address.
+  [[ $mode != secure ]] || advertised=${clients/SASL_SSL:\/\/127.0.0.1/SASL_SSL://localhost}
   cat << END
 node.id=1
 process.roles=broker,controller
 log.dirs=$dir/data/kafka
 
 listeners=$clients,CONTROLLER://127.0.0.1:$controller_port
-advertised.listeners=$clients
+advertised.listeners=$advertised
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@127.0.0.1:$controller_port
@@ -52,9 +55,10 @@ transaction.state.log.num.partitions=4
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 END
+  [[ $mode != secure ]] || secure_kafka_settings
 }
 
-# One process is master, region server and ZooKeeper, on the local file system.
+# On the local file system. In the single mode, one process is master, region server and ZooKeeper.
 hbase_settings() {
   local settings=(
     hbase.rootdir "file://$dir/data/hbase"
@@ -85,7 +89,21 @@ hbase_settings() {
     hbase.regionserver.wal.codec org.apache.hadoop.hbase.regionserver.wal.IndexedWALEditCodec
     phoenix.schema.isNamespaceMappingEnabled true
   )
+  if [[ $mode != single ]]; then
+    settings+=(
+      hbase.cluster.distributed true
+      # This long after a region server's death, its regions open elsewhere.
+      zookeeper.session.timeout 20000
+    )
+  fi
+  [[ $mode != distributed ]] || settings+=(hbase.master.wait.on.regionservers.mintostart 2)
+  [[ $mode != secure ]] || settings+=("${secure_hbase_settings[@]}")
+  properties "${settings[@]}"
+}
+
+# Prints names and values in Hadoop's XML.
+properties() {
   echo '<configuration>'
-  printf '  <property><name>%s</name><value>%s</value></property>\n' "${settings[@]}"
+  printf '  <property><name>%s</name><value>%s</value></property>\n' "$@"
   echo '</configuration>'
 }

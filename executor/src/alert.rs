@@ -3,30 +3,43 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
 use weir_schemas::Millis;
 use weir_schemas::packed::Cells;
 use weir_schemas::rows::Rows;
 use weir_schemas::table::alert;
 use weir_schemas::window::VersionId;
 
+/// One episode of a workflow for one key, from its firing to its end. Stored, in the queues of sinks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     /// Also the `ROW`: the UTC `yyMMddHHmmss` of `window_start`, a dash, and a hash of what names the episode.
     pub id: String,
+    /// The workflow version that fired it.
     pub version: VersionId,
+    /// The workflow's name.
     pub name: String,
+    /// From the workflow's `alert`.
     pub severity: String,
+    /// From the workflow's `alert`. They are sent, and are not in the row.
     pub labels: BTreeMap<String, String>,
+    /// The key of the window or the join row.
     pub key: String,
+    /// The type of the window's events.
     pub event_type: String,
+    /// The workflow's `message`, filled in.
     pub message: String,
+    /// Whether a shadow version fired it, so that it is sent nowhere.
     pub shadow: bool,
     /// Of the window that fired it. For a join, both are the row's event time.
     pub window_start: Millis,
+    /// The end of the window that fired it.
     pub window_end: Millis,
+    /// The start of the window that resolved it, if one did.
     pub resolved_window_start: Option<Millis>,
     /// Wall clock.
     pub fired_at: Millis,
+    /// The wall clock at its end. `None` while it fires.
     pub resolved_at: Option<Millis>,
     /// JSON.
     pub outputs: String,
@@ -34,7 +47,68 @@ pub struct Alert {
     pub trace: String,
 }
 
+/// Together these keep an alert's row well within one HBase cell.
+const MAX_TRACE_BYTES: usize = 6 << 20;
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// Where JSON is too large, its texts are cut to this length.
+const CUT_TEXT_BYTES: usize = 1024;
+
+/// Shortens JSON to `limit` bytes, and marks it with `"cut": true`. Says whether it had to.
+fn fit_json(text: &mut String, limit: usize) -> bool {
+    if text.len() <= limit {
+        return false;
+    }
+    let mut fields: Map<String, Json> = serde_json::from_str(text).unwrap_or_default();
+    for value in fields.values_mut() {
+        cut_texts(value);
+    }
+    fields.insert("cut".into(), true.into());
+    // Long texts are the usual cause. If that was not enough, the largest fields go.
+    let mut sizes: Vec<_> =
+        fields.iter().map(|(name, value)| (name.len() + value.to_string().len() + 4, name.clone())).collect();
+    sizes.sort();
+    let mut total = 2;
+    for (size, name) in sizes {
+        total += size;
+        if total > limit {
+            fields.shift_remove(&name);
+        }
+    }
+    *text = Json::Object(fields).to_string();
+    true
+}
+
+fn cut_texts(value: &mut Json) {
+    match value {
+        Json::String(text) => _ = cut_text(text, CUT_TEXT_BYTES),
+        Json::Array(items) => items.iter_mut().for_each(cut_texts),
+        Json::Object(fields) => fields.values_mut().for_each(cut_texts),
+        _ => {}
+    }
+}
+
+fn cut_text(text: &mut String, limit: usize) -> bool {
+    let is_long = text.len() > limit;
+    if is_long {
+        text.truncate(text.floor_char_boundary(limit - '…'.len_utf8()));
+        text.push('…');
+        text.shrink_to_fit();
+    }
+    is_long
+}
+
 impl Alert {
+    /// Cuts what would make its row too large for a store. Says whether it had to.
+    pub fn fit(&mut self) -> bool {
+        let cut = [
+            fit_json(&mut self.trace, MAX_TRACE_BYTES),
+            fit_json(&mut self.outputs, MAX_TEXT_BYTES),
+            cut_text(&mut self.message, MAX_TEXT_BYTES),
+        ];
+        cut.contains(&true)
+    }
+
+    /// `firing` or `resolved`.
     pub fn state(&self) -> &'static str {
         if self.resolved_at.is_some() { "resolved" } else { "firing" }
     }
@@ -62,6 +136,7 @@ impl Alert {
         })
     }
 
+    /// Adds its row.
     pub fn write(&self, rows: &mut Rows) {
         rows.pack(&self.id, &[], |row| {
             row.text(&self.id).text(&self.version.to_string()).text(&self.name).text(&self.severity);

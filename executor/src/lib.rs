@@ -1,12 +1,17 @@
 //! Workflows, their versions, alert episodes and notifiers.
 
+#![warn(missing_docs)]
+
 pub mod alert;
 pub mod catalog;
+mod compat;
 mod episodes;
-pub mod notify;
+pub mod sinks;
 pub mod workflow;
 mod workflows;
 
-pub use episodes::{Ending, Errors, Executor, Interest, key_of};
-pub use workflow::{Decision, Subject, Workflow};
-pub use workflows::Workflows;
+#[doc(hidden)]
+pub use self::compat::*;
+pub use self::episodes::{Ending, Errors, Executor, History, Interest, key_of};
+pub use self::workflow::{Decision, Subject, Workflow};
+pub use self::workflows::Workflows;

@@ -1,4 +1,4 @@
-//! Every published version, compiled, and which of them run. A snapshot never changes; a new one replaces it.
+//! The compiled workflow versions, and which of them run. A snapshot never changes; a new one replaces it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,9 +8,12 @@ use weir_schemas::window::{Matcher, Standing, VersionId};
 use crate::catalog::Catalog;
 use crate::{Subject, Workflow};
 
+/// A snapshot of the workflows.
 #[derive(Clone, Debug, Default)]
 pub struct Workflows {
     versions: BTreeMap<VersionId, Member>,
+    /// The stored text of every version with a `match`, compiled or not, by its hash.
+    documents: BTreeMap<VersionId, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,12 +29,17 @@ impl Workflows {
     /// `retired` only go on counting in the rows that name them, whatever the catalog says.
     pub fn new(catalog: &Catalog, compiled: Vec<Arc<Workflow>>, retired: Vec<Arc<Workflow>>) -> Self {
         let mut workflows = Self::default();
+        for version in catalog.versions().filter(|version| version.has_match()) {
+            workflows.documents.insert(version.id, version.document.clone());
+        }
         for workflow in compiled {
             let standing = catalog.standing(workflow.id);
             let term = catalog.term(workflow.id.workflow, standing == Standing::Shadow);
             workflows.insert(workflow, standing, (standing != Standing::Retired).then_some(term));
         }
-        retired.into_iter().for_each(|workflow| workflows.insert(workflow, Standing::Retired, None));
+        for workflow in retired {
+            workflows.insert(workflow, Standing::Retired, None);
+        }
         workflows
     }
 
@@ -58,7 +66,26 @@ impl Workflows {
         only
     }
 
-    /// The `match` of every version that has one.
+    /// A snapshot in which no workflow runs, and matches are counted as before.
+    pub fn counting_only(&self) -> Self {
+        let mut counting = self.clone();
+        for member in counting.versions.values_mut() {
+            member.term = None;
+        }
+        counting
+    }
+
+    /// The hash of the stored text of a version with a `match`, for when a row names one that is not compiled.
+    pub fn document_of(&self, id: VersionId) -> Option<&str> {
+        self.documents.get(&id).map(String::as_str)
+    }
+
+    /// Whether any version has a `match`, so that rows may name it.
+    pub fn has_match(&self) -> bool {
+        !self.documents.is_empty() || self.all().any(|workflow| workflow.has_match())
+    }
+
+    /// The `match` of every compiled version that has one.
     pub fn matchers(&self) -> Vec<Matcher> {
         let matchers = self.versions.values().filter_map(|Member { workflow, standing, .. }| {
             let Subject::Windows { aggregation, event_type, .. } = workflow.subject.clone() else { return None };
@@ -68,11 +95,12 @@ impl Workflows {
         matchers.collect()
     }
 
+    /// A compiled version.
     pub fn get(&self, id: VersionId) -> Option<&Arc<Workflow>> {
         self.versions.get(&id).map(|member| &member.workflow)
     }
 
-    /// Every version, in the order of their ids.
+    /// Every compiled version, in the order of their ids.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Workflow>> {
         self.versions.values().map(|member| &member.workflow)
     }

@@ -32,17 +32,22 @@ pub fn with_geoip(config: &str, city: &str) -> (Config, NamedTempFile) {
     let place = |name| json!({"names": {"en": name}});
     let answer = json!({"city": place(city), "subdivisions": [place("Skåne County")], "country": {"iso_code": "SE"},
         "autonomous_system_organization": "Example AB"});
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, geoip_file("City", &answer)).unwrap();
+    (Config { geoip: vec![file.path().into()], ..Config::parse(config).unwrap() }, file)
+}
+
+/// A MaxMind DB file that has one answer for the lower half of IPv4.
+pub fn geoip_file(kind: &str, answer: &Value) -> Vec<u8> {
     // One node, whose left record points at the first datum and whose right one at nothing; then the separator.
     let mut bytes = vec![0, 0, 17, 0, 0, 1];
     bytes.extend([0; 16]);
-    encode("", &answer, &mut bytes);
+    encode("", answer, &mut bytes);
     bytes.extend(b"\xab\xcd\xefMaxMind.com");
-    let metadata = json!({"node_count": 1, "record_size": 24, "ip_version": 4, "database_type": "City", "build_epoch": 1,
+    let metadata = json!({"node_count": 1, "record_size": 24, "ip_version": 4, "database_type": kind, "build_epoch": 1,
         "languages": ["en"], "description": {}, "binary_format_major_version": 2, "binary_format_minor_version": 0});
     encode("", &metadata, &mut bytes);
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    (Config { geoip: vec![file.path().into()], ..Config::parse(config).unwrap() }, file)
+    bytes
 }
 
 fn encode(key: &str, value: &Value, out: &mut Vec<u8>) {

@@ -1,25 +1,44 @@
 //! Tasks, checkpoints, look-ups and backtracking: where the stages meet the store.
+//!
+//! The modules are listed from the bottom up. Each uses only those before it, and a test holds them to that.
 
-pub mod backtrack;
-pub mod cluster;
-pub mod counts;
-pub mod decide;
-pub mod demo;
-pub mod dry_run;
-pub mod exchange;
-pub mod explain;
-pub mod journal;
-pub mod live;
-pub mod lookup;
-pub mod notify;
-pub mod patient;
-pub mod progress;
+#![warn(missing_docs)]
+// What only Kafka uses is dead in a build without it. The full build still finds dead code.
+#![cfg_attr(not(feature = "kafka"), allow(dead_code))]
+
+pub mod checkpoint;
+
+pub mod notes;
+
+pub mod task;
+
 pub mod registry;
-pub mod rehearsal;
-pub mod replay;
-pub mod shards;
+
+pub mod delivery;
+
+pub mod worker;
+
+mod standalone;
+
+#[cfg_attr(not(feature = "kafka"), path = "cluster/without_kafka.rs")]
+pub mod cluster;
+
+pub mod run;
+
+pub mod query;
+
+pub mod tools;
+
 #[cfg(test)]
 mod simulator;
-pub mod snapshot;
-pub mod status;
-pub mod task;
+
+mod compat;
+
+#[cfg(test)]
+mod layering;
+
+#[cfg(test)]
+mod testing;
+
+#[doc(hidden)]
+pub use self::compat::*;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+/// A result with weir's error.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What the caller should do about an error.
@@ -17,11 +18,15 @@ pub enum ErrorKind {
     Held,
 }
 
+/// Something that went wrong, in words for the user.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}{}{}", labelled("", .detail), labelled("hint: ", .hint))]
 pub struct Error {
+    /// Decides the exit code, and whether to try again.
     pub kind: ErrorKind,
+    /// What went wrong, in one line.
     pub message: String,
+    /// The cause, or the place.
     pub detail: Option<String>,
     /// What the user can do about it.
     pub hint: Option<String>,
@@ -32,28 +37,34 @@ fn labelled(label: &str, text: &Option<String>) -> String {
 }
 
 impl Error {
+    /// An error with no detail and no hint.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), detail: None, hint: None }
     }
 
+    /// An error of the kind [`ErrorKind::Usage`].
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
 
+    /// An error of the kind [`ErrorKind::Failure`].
     pub fn failure(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Failure, message)
     }
 
+    /// An error of the kind [`ErrorKind::Unavailable`].
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    /// Adds the cause, or the place.
     #[must_use]
     pub fn detail(mut self, detail: impl Display) -> Self {
         self.detail = Some(detail.to_string());
         self
     }
 
+    /// Adds what the user can do about it.
     #[must_use]
     pub fn hint(mut self, hint: impl Display) -> Self {
         self.hint = Some(hint.to_string());

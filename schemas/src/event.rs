@@ -9,22 +9,29 @@ use crate::json::{self, Object};
 use crate::packed::Cells;
 use crate::path::Field;
 use crate::rows::Row;
+use crate::stored::codec;
 use crate::table::ods;
-use crate::{Millis, codec, rowkey};
+use crate::{Millis, rowkey};
 
 /// The JSON type that a location field usually has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usual {
+    /// A string.
     Text,
+    /// A number.
     Number,
+    /// `true` or `false`.
     Flag,
 }
 
 /// One field of `source.location`.
 #[derive(Clone, Copy, Debug)]
 pub struct LocationField {
+    /// Its name in an event.
     pub name: &'static str,
+    /// Its place among the ODS columns.
     pub column: usize,
+    /// The type that its column gives back.
     pub usual: Usual,
 }
 
@@ -49,6 +56,7 @@ pub fn implies_null_elevation(has: impl Fn(&LocationField) -> bool) -> bool {
     LOCATION.iter().all(|field| has(field) != (field.column == ods::ELEVATION))
 }
 
+/// An event that has been read and checked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The ODS `ROW`. It gets its `#n`, if it needs one, in stage 1.
@@ -65,16 +73,19 @@ impl From<Row> for Event {
 }
 
 impl Event {
+    /// Its columns.
     #[inline]
     pub fn cells(&self) -> Cells<'_> {
         Cells::new(&self.cells)
     }
 
+    /// Its event time.
     #[inline]
     pub fn time(&self) -> Millis {
         self.cells().int(ods::EVENT_TIME).unwrap_or_default()
     }
 
+    /// When its sender observed it.
     #[inline]
     pub fn observed_at(&self) -> Option<Millis> {
         self.cells().int(ods::OBSERVED_AT)
@@ -87,28 +98,33 @@ impl Event {
         rowkey::plain_series(&self.key, cells.bytes(ods::PRINCIPAL).len(), cells.bytes(ods::TYPE).len())
     }
 
+    /// Its type.
     #[inline]
     pub fn event_type(&self) -> &str {
         let length = self.cells().bytes(ods::PRINCIPAL).len();
         self.plain_series().map_or_else(|| self.cells().text(ods::TYPE), |series| &series[length + 1..])
     }
 
+    /// Its first principal.
     #[inline]
     pub fn principal(&self) -> &str {
         self.cells().text(ods::PRINCIPAL)
     }
 
+    /// The number that windows aggregate, if it has one.
     #[inline]
     pub fn value(&self) -> Option<f64> {
         self.cells().double(ods::VALUE)
     }
 
+    /// Replaces its value.
     pub fn set_value(&mut self, value: Option<f64>) {
         self.cells = self.cells().replacing(ods::VALUE, |packer| {
             packer.double(value);
         });
     }
 
+    /// What the other columns cannot give back of it.
     #[inline]
     pub fn extra(&self) -> Extra<'_> {
         Extra(self.cells().text(ods::EXTRA))
@@ -199,9 +215,20 @@ impl Event {
         event.finish().map_or_else(|| "{}".into(), |event| event.to_json().into_owned())
     }
 
+    /// The body of a mapped event, which is its record or element. Of any other, the same as [`Self::to_json`].
+    pub fn to_raw_json(&self) -> String {
+        match self.cells().text(ods::BODY) {
+            _ if self.extra().get(extra::MAPPED).is_none() => self.to_json(),
+            body if self.extra().body_is_json() => body.into(),
+            "" => "null".into(),
+            body => Field::Text(body.into()).to_json().into_owned(),
+        }
+    }
+
     fn sent_location(&self) -> Option<Field<'static>> {
         let filled = self.filled_columns();
-        let sent = |field: &LocationField| self.location_field(field).filter(|_| filled & 1 << field.column == 0);
+        let sent =
+            |field: &LocationField| if filled & 1 << field.column == 0 { self.location_field(field) } else { None };
         let null_elevation =
             implies_null_elevation(|field| sent(field).is_some()) && self.extra().get(extra::NO_ELEVATION).is_none();
         let mut location = Level::new(self.extra(), extra::LOCATION);
@@ -224,7 +251,9 @@ impl<'a> Level<'a> {
     }
 
     fn add(&mut self, key: &str, value: Option<Field<'_>>) {
-        if let Some(value) = value.filter(|_| json::member(self.kept, key).is_none()) {
+        if let Some(value) = value
+            && json::member(self.kept, key).is_none()
+        {
             self.object.json(key, &value.to_json());
         }
     }

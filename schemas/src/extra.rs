@@ -6,6 +6,10 @@ use crate::json;
 
 /// The body's JSON type, unless it is a string. Always the first key, so that looking for it costs nothing.
 pub const BODY_TYPE: &str = "bodyType";
+/// `true` if `map` made the event from a record of another shape.
+pub const MAPPED: &str = "mapped";
+/// `true` if `map` took the event time from when the record was received.
+pub const TIME_IS_RECEIVED: &str = "timeIsReceived";
 /// `observedTime` as sent, unless that was a whole number of milliseconds.
 pub const OBSERVED_TIME: &str = "observedTime";
 /// `true` if the column `attributes` was sent as `labels`.
@@ -26,14 +30,17 @@ pub const LOCATION: &str = "location";
 pub struct Extra<'a>(pub &'a str);
 
 impl<'a> Extra<'a> {
+    /// Whether the `body` column holds JSON, and not a string's text.
     #[inline]
     pub fn body_is_json(self) -> bool {
         self.0.strip_prefix("{\"").is_some_and(|rest| rest.starts_with(BODY_TYPE))
     }
 
+    /// The JSON text of one of its members.
     #[inline]
     pub fn get(self, key: &str) -> Option<&'a str> {
-        if self.0.is_empty() { None } else { json::member(self.0, key) }
+        // Most keys are absent, which a plain search tells sooner.
+        if self.0.is_empty() || !self.0.contains(key) { None } else { json::member(self.0, key) }
     }
 
     /// A member of [`EVENT`], [`SOURCE`] or [`LOCATION`].

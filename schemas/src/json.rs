@@ -10,6 +10,7 @@ use crate::path::Step;
 /// The deepest nesting that an event may have.
 pub const MAX_DEPTH: usize = 64;
 
+/// Whether a byte is white space in JSON.
 #[inline]
 pub fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
@@ -17,7 +18,7 @@ pub fn is_space(byte: u8) -> bool {
 
 /// The index after the string that opens at `start`.
 #[inline(always)]
-fn string_end(bytes: &[u8], start: usize) -> usize {
+pub fn string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     loop {
         at = plain_until(bytes, at);
@@ -123,6 +124,36 @@ pub fn step<'a>(json: &'a str, step: &Step) -> Option<&'a str> {
 /// The JSON text at the end of all the steps.
 pub fn walk<'a>(json: &'a str, steps: &[Step]) -> Option<&'a str> {
     steps.iter().try_fold(json, step)
+}
+
+/// Like [`walk`], but it goes on inside a string that holds a JSON object or array.
+pub fn reach<'a>(json: &'a str, steps: &[Step]) -> Option<Cow<'a, str>> {
+    let Some((first, rest)) = steps.split_first() else { return Some(json.into()) };
+    match held(json) {
+        Some(inside) => reach(step(&inside, first)?, rest).map(|found| found.into_owned().into()),
+        None => reach(step(json, first)?, rest),
+    }
+}
+
+/// The object or array that a JSON string holds, if it holds one.
+#[inline]
+pub fn held(json: &str) -> Option<Cow<'_, str>> {
+    let inside = text(json)?;
+    is_container(&inside).then(|| inside.trim_ascii().to_owned().into())
+}
+
+/// Whether any text is a JSON object or array.
+pub fn is_container(text: &str) -> bool {
+    text.trim_ascii_start().starts_with(['{', '[']) && is_valid(text)
+}
+
+/// A path of several keys as one name, such as `id.orig_h`.
+pub fn dotted_name(steps: &[Step]) -> Option<String> {
+    if steps.len() < 2 {
+        return None;
+    }
+    let keys = steps.iter().map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None });
+    Some(keys.collect::<Option<Vec<_>>>()?.join("."))
 }
 
 /// What a JSON string holds, or `None` if `json` is no string. Half a surrogate pair becomes U+FFFD.
@@ -245,6 +276,7 @@ impl Object {
         self.key(key).push_str(&compact(json));
     }
 
+    /// Adds a member whose value is a string.
     pub fn text(&mut self, key: &str, text: &str) {
         push_string(self.key(key), text);
     }
@@ -257,11 +289,13 @@ impl Object {
         }
     }
 
+    /// Whether it has no members.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Gives the JSON text.
     pub fn finish(self) -> String {
         if self.is_empty() { "{}".into() } else { self.0 + "}" }
     }

@@ -21,6 +21,7 @@ pub struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
+    /// Begins a row at the end of `out`.
     #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         let mut packer = Self { base: out.len(), out, starts: SmallVec::new() };
@@ -37,16 +38,19 @@ impl<'a> Packer<'a> {
         self
     }
 
+    /// Adds a VARCHAR. Empty text is NULL.
     #[inline]
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.bytes(text.as_bytes())
     }
 
+    /// Adds a NULL.
     #[inline]
     pub fn null(&mut self) -> &mut Self {
         self.bytes(&[])
     }
 
+    /// Adds a BIGINT, or NULL.
     pub fn int(&mut self, value: impl Into<Option<i64>>) -> &mut Self {
         match value.into() {
             Some(value) => self.bytes(&(value as u64 ^ SIGN).to_be_bytes()),
@@ -54,6 +58,7 @@ impl<'a> Packer<'a> {
         }
     }
 
+    /// Adds a DOUBLE, or NULL.
     pub fn double(&mut self, value: impl Into<Option<f64>>) -> &mut Self {
         let Some(value) = value.into() else { return self.null() };
         // Adding zero turns -0.0, which Phoenix takes to be below 0, into 0.0.
@@ -62,6 +67,7 @@ impl<'a> Packer<'a> {
         self.bytes(&ordered.wrapping_add(1).to_be_bytes())
     }
 
+    /// Adds a value of any type.
     pub fn datum(&mut self, datum: &Datum) -> &mut Self {
         match datum {
             Datum::Null => self.null(),
@@ -71,6 +77,7 @@ impl<'a> Packer<'a> {
         }
     }
 
+    /// Ends the row. No column may be added afterwards.
     pub fn finish(&mut self) {
         let length = (self.out.len() - self.base) as i32;
         let count = self.starts.len() as i32;
@@ -108,9 +115,13 @@ pub fn double(element: &[u8]) -> Option<f64> {
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(untagged)]
 pub enum Datum {
+    /// NULL.
     Null,
+    /// A VARCHAR.
     Text(String),
+    /// A BIGINT.
     Int(i64),
+    /// A DOUBLE.
     Double(f64),
 }
 
@@ -123,6 +134,7 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
+    /// Reads a packed row. If it is damaged, every column is NULL.
     #[inline]
     pub fn new(packed: &'a [u8]) -> Self {
         Self::parse(packed).unwrap_or_default()
@@ -179,11 +191,13 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// A BIGINT column. `None` for NULL.
     #[inline]
     pub fn int(&self, column: usize) -> Option<i64> {
         int(self.bytes(column))
     }
 
+    /// A DOUBLE column. `None` for NULL.
     #[inline]
     pub fn double(&self, column: usize) -> Option<f64> {
         double(self.bytes(column))

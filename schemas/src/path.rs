@@ -15,14 +15,19 @@ pub const EVENT_NAMES: [&str; 9] =
 /// What a path found.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field<'a> {
+    /// JSON's `null`.
     Null,
+    /// True or false.
     Bool(bool),
+    /// A whole number.
     Int(i64),
+    /// Any other number.
     Double(f64),
     /// A JSON number, digit for digit.
     Number(&'a str),
+    /// A string.
     Text(Cow<'a, str>),
-    /// The JSON text of an object or an array.
+    /// The JSON text of an object or an array; or of a number that was found inside a string.
     Json(Cow<'a, str>),
 }
 
@@ -74,10 +79,12 @@ impl<'a> Field<'a> {
             Self::Double(number) => Some(*number),
             Self::Number(digits) => value::parse(digits),
             Self::Text(text) => value::parse(text),
+            Self::Json(digits) if json::is_number(digits) => value::parse(digits),
             Self::Null | Self::Bool(_) | Self::Json(_) => None,
         }
     }
 
+    /// Its JSON text.
     pub fn to_json(&self) -> Cow<'_, str> {
         match self {
             Self::Null => "null".into(),
@@ -94,18 +101,41 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// What lies further in.
+    /// What lies further in, also inside text that holds a JSON object or array. If there is no member for the first
+    /// step, one that is named like all the steps, with their dots, will do.
     #[inline]
     pub fn walk(self, steps: &[Step]) -> Option<Self> {
-        match self {
-            _ if steps.is_empty() => Some(self),
-            Self::Json(Cow::Borrowed(text)) => json::walk(text, steps).map(Self::of),
-            // Only `principals` is put together and then walked, and it holds nothing but strings.
-            Self::Json(Cow::Owned(text)) => {
-                Some(Self::Text(json::text(json::walk(&text, steps)?)?.into_owned().into()))
-            }
-            _ => None,
+        let json = match self {
+            _ if steps.is_empty() => return Some(self),
+            Self::Json(json) => json,
+            Self::Text(text) if json::is_container(&text) => text,
+            _ => return None,
+        };
+        match json {
+            Cow::Borrowed(json) => Some(match find(json, steps)? {
+                Cow::Borrowed(found) => Self::of(found),
+                Cow::Owned(found) => Self::copy_of(found),
+            }),
+            Cow::Owned(json) => Some(Self::copy_of(find(&json, steps)?.into_owned())),
         }
+    }
+
+    /// Like [`Self::of`]. A number stays JSON text, which keeps its digits.
+    fn copy_of(json: String) -> Self {
+        match Field::of(&json) {
+            Field::Text(text) => Self::Text(text.into_owned().into()),
+            Field::Bool(truth) => Self::Bool(truth),
+            Field::Null => Self::Null,
+            _ => Self::Json(json.into()),
+        }
+    }
+}
+
+fn find<'a>(json: &'a str, steps: &[Step]) -> Option<Cow<'a, str>> {
+    let (first, rest) = steps.split_first()?;
+    match json::step(json, first) {
+        Some(found) => json::reach(found, rest),
+        None => json::member(json, &json::dotted_name(steps)?).map(Cow::Borrowed),
     }
 }
 
@@ -113,9 +143,12 @@ impl<'a> Field<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JsonPath(pub Vec<Step>);
 
+/// One step of a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// Into a member of an object.
     Key(String),
+    /// Into an item of an array, from 0.
     Index(usize),
 }
 
@@ -125,10 +158,12 @@ pub enum Step {
 pub struct Path(JsonPath);
 
 impl Path {
+    /// The path `principal`.
     pub fn principal() -> Self {
         Self(JsonPath(vec![Step::Key("principal".into())]))
     }
 
+    /// Whether it is the path `principal`.
     #[inline]
     pub fn is_principal(&self) -> bool {
         matches!(self.steps(), [Step::Key(name)] if name == "principal")
@@ -156,6 +191,7 @@ impl Path {
         Err(format!("`{path}` is not a path into an event; {advice}"))
     }
 
+    /// Its steps, the first of which names a part of the event.
     pub fn steps(&self) -> &[Step] {
         &self.0.0
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use crate::Millis;
-use crate::zone::{CENTURY, TextTime};
+use crate::time::zone::{CENTURY, TextTime};
 
 /// The length of `SSSyyMMddHHmmss`.
 pub const EVENT_TIME_DIGITS: usize = 15;
@@ -70,6 +70,7 @@ pub fn series(key: &str, paths: usize, event_type: &str) -> Option<String> {
     (parts.len() == paths).then(|| series_of_parts(&parts, event_type))
 }
 
+/// The series of a key with these parts, and a type.
 pub fn series_of_parts(parts: &[&str], event_type: &str) -> String {
     let mut series = String::new();
     for part in parts {

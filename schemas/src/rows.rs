@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Millis;
 use crate::packed::{Cells, Packer};
+use crate::stored::codec;
 use crate::table::Table;
-use crate::{Millis, codec};
 
 /// A row as a store gives it back.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
+    /// Its `ROW`.
     pub key: String,
     /// The packed columns, in the order of the [`Table`] that was asked for.
     pub cells: Vec<u8>,
@@ -21,6 +23,7 @@ pub struct Row {
 }
 
 impl Row {
+    /// Its columns.
     pub fn cells(&self) -> Cells<'_> {
         Cells::new(&self.cells)
     }
@@ -33,10 +36,12 @@ pub struct Write<'a> {
     pub key: &'a [u8],
     /// Packed columns; empty in a table with no columns.
     pub cells: &'a [u8],
+    /// What weir keeps beside the columns, such as a window's exact state.
     pub state: &'a [u8],
 }
 
 impl Write<'_> {
+    /// Whether it removes its row.
     pub fn is_delete(&self) -> bool {
         self.cells.is_empty() && self.state.is_empty()
     }
@@ -57,6 +62,12 @@ struct Extent {
     state: u32,
 }
 
+/// Commits end at a few megabytes. Should one ever pass 4 GiB, stopping is better than writing the wrong bytes.
+#[inline]
+fn offset(bytes: usize) -> u32 {
+    u32::try_from(bytes).expect("the rows of one commit are far below 4 GiB")
+}
+
 /// The first 16 bytes of a key, as a number that sorts as they do.
 pub fn head(key: &[u8]) -> u128 {
     u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| {
@@ -69,6 +80,7 @@ pub fn head(key: &[u8]) -> u128 {
 /// Writes to one table, in one buffer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rows {
+    /// The table that they are for.
     pub table: Arc<Table>,
     extents: Vec<Extent>,
     #[serde(with = "codec::bytes")]
@@ -76,18 +88,22 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// An empty batch.
     pub fn new(table: Arc<Table>) -> Self {
         Self { table, extents: Vec::new(), data: Vec::new() }
     }
 
+    /// Adds a put or a delete.
     pub fn push(&mut self, write: Write<'_>) {
-        let [key, cells, state] = [write.key, write.cells, write.state].map(|part| part.len() as u32);
-        self.extents.push(Extent { start: self.data.len() as u32, key, cells, state });
+        let [start, key, cells, state] =
+            [&self.data, write.key, write.cells, write.state].map(|part| offset(part.len()));
+        self.extents.push(Extent { start, key, cells, state });
         self.data.extend_from_slice(write.key);
         self.data.extend_from_slice(write.cells);
         self.data.extend_from_slice(write.state);
     }
 
+    /// Adds a row whose columns are packed already.
     pub fn put(&mut self, key: &str, cells: &[u8], state: &[u8]) {
         self.push(Write { key: key.as_bytes(), cells, state });
     }
@@ -100,17 +116,18 @@ impl Rows {
         fill(&mut packer);
         packer.finish();
         drop(packer);
-        let cells = (self.data.len() - start - key.len()) as u32;
+        let cells = offset(self.data.len() - start - key.len());
         self.data.extend_from_slice(state);
-        self.extents.push(Extent { start: start as u32, key: key.len() as u32, cells, state: state.len() as u32 });
+        self.extents.push(Extent { start: offset(start), key: offset(key.len()), cells, state: offset(state.len()) });
     }
 
+    /// Adds the removal of a row.
     pub fn delete(&mut self, key: &str) {
         self.put(key, &[], &[]);
     }
 
     /// Sorts by key, and keeps only the last write of each.
-    pub fn settle(&mut self) {
+    pub fn sort_dedup(&mut self) {
         self.extents = self.last_extents(head);
     }
 
@@ -144,18 +161,22 @@ impl Rows {
         Write { key, cells, state: &rest[..extent.state as usize] }
     }
 
+    /// The writes, in the order in which they stand.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Write<'_>> + DoubleEndedIterator {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// How many writes it has.
     pub fn len(&self) -> usize {
         self.extents.len()
     }
 
+    /// Whether it has no writes.
     pub fn is_empty(&self) -> bool {
         self.extents.is_empty()
     }
 
+    /// The size of their keys, columns and states together.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.data.len()
@@ -175,7 +196,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn settling_sorts_and_keeps_the_last_write() {
+    fn sorting_keeps_the_last_write() {
         let mut rows = Rows::new(Arc::new(Table::system()));
         let long = "k".repeat(20);
         rows.put(&format!("{long}b"), &[], b"1");
@@ -183,7 +204,7 @@ mod tests {
         rows.put("a", &[], b"3");
         rows.put(&format!("{long}b"), &[], b"4");
         rows.delete("a");
-        rows.settle();
+        rows.sort_dedup();
         assert_eq!(rows.iter().map(|write| write.state).collect::<Vec<_>>(), [&b""[..], b"2", b"4"]);
         assert!(rows.get(0).is_delete());
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::config::ValueRule;
 use crate::event::Event;
+use crate::expr::{Expr, Input, Value};
 use crate::json;
 use crate::path::{Field, Step};
 
@@ -21,12 +22,34 @@ pub fn read(event: &Event, rules: &BTreeMap<String, ValueRule>) -> Option<f64> {
 }
 
 fn candidate(event: &Event, rule: Option<&ValueRule>) -> Option<f64> {
+    if let Some(expr) = rule.and_then(|rule| rule.expr.as_ref()) {
+        return computed(event, expr);
+    }
     // The path `value` names what is being looked for, so it can only mean the default.
     let path = rule.and_then(|rule| rule.path.as_ref());
     match path.filter(|path| !matches!(path.steps(), [Step::Key(name)] if name == "value")) {
         Some(path) => path.number(event),
         None => of_body(&event.body()?),
     }
+}
+
+fn computed(event: &Event, expr: &Expr) -> Option<f64> {
+    // There `value` is the default, also when a stored event is read again.
+    let with_default = expr.names("value").then(|| {
+        let mut copy = event.clone();
+        copy.set_value(event.body().and_then(|body| of_body(&body)));
+        copy
+    });
+    let events = [Some(with_default.as_ref().unwrap_or(event)), None];
+    match expr.evaluate(Input { events, variables: &|_| Value::Null }).ok()? {
+        Value::Text(text) => parse(&text),
+        other => other.number().and_then(usable),
+    }
+}
+
+/// Also turns -0 into 0.
+fn usable(number: f64) -> Option<f64> {
+    (number.abs() <= LARGEST).then_some(number + 0.0)
 }
 
 /// The value of an event whose type has no rule.
@@ -43,7 +66,14 @@ pub fn parse(text: &str) -> Option<f64> {
     let text = text.trim_start();
     // The unit has no digit, so the number ends at the last one.
     let end = text.bytes().rposition(|byte| byte.is_ascii_digit())? + 1;
-    text[..end].parse::<f64>().ok().filter(|number| number.abs() <= LARGEST).map(|number| number + 0.0)
+    let (number, unit) = text.split_at(end);
+    let is_hexadecimal = number.trim_start_matches(['+', '-']) == "0"
+        && matches!(unit.as_bytes(), [b'x' | b'X', next, ..] if next.is_ascii_hexdigit());
+    // Such an end marks Base64, or a grade or a range, and no unit.
+    if is_hexadecimal || unit.trim_end().ends_with(['=', '+', '-']) {
+        return None;
+    }
+    number.parse().ok().and_then(usable)
 }
 
 #[cfg(test)]
@@ -57,6 +87,9 @@ mod tests {
             assert_eq!(parse(text), Some(number), "{text}");
         }
         for text in ["", "1,5", "10.0.0.1", "2024-01-01", "NaN", "inf", "1e101", "1e999", "$5", "5 m2", "0x10"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+        for text in ["0xFF", "-0Xa", "2VQ=", "5-", "18+ "] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

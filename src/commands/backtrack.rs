@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use weir_executor::{Workflow, Workflows};
-use weir_runtime::backtrack::{self, Change, Control, Difference, Request, Summary};
+use weir_executor::Workflow;
 use weir_runtime::registry::Registry;
+use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary};
 use weir_schemas::Error;
 use weir_schemas::config::Config;
+use weir_schemas::time::zone::iso;
 use weir_schemas::window::VersionId;
-use weir_schemas::zone::iso;
 use weir_store::Access;
 
 use super::Common;
@@ -20,7 +20,7 @@ use crate::output::{self, Bar, counted, grouped};
 use crate::signals;
 
 /// Without `--json`, at most this many rows, and this many alerts, are listed.
-const MOST_LISTED: u64 = 50;
+const MAX_LISTED: u64 = 50;
 
 #[derive(Args)]
 pub struct Backtrack {
@@ -60,8 +60,9 @@ impl Backtrack {
     fn recompute(&self, verify: bool) -> anyhow::Result<Summary> {
         let (config, store) = self.common.open(Access::Read)?;
         let config = Arc::new(config);
-        let workflows = Registry::new(store.clone(), config.clone()).load()?;
-        let workflow = self.workflow.as_deref().map(|which| choose(which, &workflows, &config)).transpose()?;
+        let registry = Registry::new(store.clone(), config.clone()).running_only();
+        let workflows = registry.load()?;
+        let workflow = self.workflow.as_deref().map(|which| choose(which, &registry, &config)).transpose()?;
         let request = Request { period: self.period.range(&config)?, workflow, verify };
         let control = Arc::<Control>::default();
         let (cancel, watched) = (control.clone(), control.clone());
@@ -74,8 +75,8 @@ impl Backtrack {
             *listed += 1;
             let printed = bar.aside(|| match *listed {
                 _ if self.common.json => output::json_line(&difference),
-                ..=MOST_LISTED => output::line(describe(&difference, &config)),
-                number if number == MOST_LISTED + 1 => output::line("... and more; --json lists all"),
+                ..=MAX_LISTED => output::line(describe(&difference, &config)),
+                number if number == MAX_LISTED + 1 => output::line("... and more; --json lists all"),
                 _ => Ok(()),
             });
             // With no one reading, there is still an exit code to give, and rows to write.
@@ -121,11 +122,15 @@ impl Backtrack {
     }
 }
 
-fn choose(which: &str, workflows: &Workflows, config: &Config) -> weir_schemas::Result<Arc<Workflow>> {
+fn choose(which: &str, registry: &Registry, config: &Config) -> weir_schemas::Result<Arc<Workflow>> {
     match which.parse::<VersionId>() {
-        Ok(id) if !Path::new(which).exists() => workflows.get(id).cloned().ok_or_else(|| {
-            Error::usage(format!("there is no version {id} of a workflow")).hint("`weir workflow list` shows them")
-        }),
+        Ok(id) if !Path::new(which).exists() => {
+            if !registry.list()?.iter().any(|listed| listed.version.id == id) {
+                let unknown = Error::usage(format!("there is no version {id} of a workflow"));
+                return Err(unknown.hint("`weir workflow list` shows them"));
+            }
+            registry.compile(id).map(Arc::new)
+        }
         _ => Workflow::read(Path::new(which), config).map(Arc::new),
     }
 }

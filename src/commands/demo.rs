@@ -8,8 +8,8 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::json;
 use weir_console::Server;
-use weir_runtime::demo;
-use weir_runtime::live::{self, Handle, Options};
+use weir_runtime::tools::demo;
+use weir_runtime::worker::{Handle, Options};
 use weir_schemas::config::Config;
 
 use super::serve::DEFAULT_ADDRESS;
@@ -59,7 +59,7 @@ impl Demo {
         std::thread::scope(|threads| {
             // The demo is of use even if nobody reads its output.
             threads.spawn(|| fleet.feed(&handle, || drop(self.announce(server.address(), data))));
-            let outcome = live::run(&config, &options, &handle);
+            let outcome = weir_runtime::run::run(&config, &options, &handle);
             handle.stop();
             outcome
         })?;

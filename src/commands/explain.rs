@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use clap::Args;
 use serde_json::Value as Json;
-use weir_runtime::explain::{Explanation, explain};
+use weir_runtime::query::explain::{Explanation, explain};
 use weir_schemas::Error;
 use weir_schemas::config::Config;
-use weir_schemas::zone::iso;
+use weir_schemas::time::zone::iso;
 use weir_store::Access;
 
 use super::Common;

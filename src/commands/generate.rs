@@ -7,9 +7,10 @@ use std::process::ExitCode;
 
 use clap::Args;
 use weir_ingest::generate::{DISORDER, Plan, Producer};
+use weir_schemas::Error;
 use weir_schemas::config::Config;
-use weir_schemas::moment::Moment;
-use weir_schemas::{Error, zone};
+use weir_schemas::time::bound::TimeBound;
+use weir_schemas::time::zone;
 
 use super::Common;
 use crate::output;
@@ -33,7 +34,7 @@ pub struct Generate {
     seed: u64,
     /// The first event time: ISO 8601, or such as -2h [default: 2025-03-01T00:00Z; with --paced, now]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
-    start: Option<Moment>,
+    start: Option<TimeBound>,
     /// Events in a second of event time
     #[arg(long, value_name = "N", default_value_t = Plan::default().rate, value_parser = rate)]
     rate: f64,

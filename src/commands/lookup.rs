@@ -5,11 +5,13 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
-use weir_runtime::lookup::{self, Filter, Subject};
+use weir_runtime::query::lookup::{self, Filter, RowKind};
+use weir_schemas::Millis;
+use weir_schemas::event::Event;
 use weir_schemas::packed::Datum;
 use weir_schemas::rows::Row;
 use weir_schemas::table::{Table, alert, dws, ods, rejected};
-use weir_schemas::{Millis, zone};
+use weir_schemas::time::zone;
 use weir_store::Access;
 
 use super::Common;
@@ -27,6 +29,9 @@ pub struct Lookup {
     /// Only this principal, or this key of a window or alert; for rejects, text in the payload
     #[arg(long)]
     principal: Option<String>,
+    /// Only this key, as windows and alerts show it; for events, it needs --aggregation
+    #[arg(long)]
+    key: Option<String>,
     /// Only this event type; for rejects, text in the payload
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
@@ -42,8 +47,27 @@ pub struct Lookup {
     /// Print the Phoenix query that reads only the needed key ranges, and read nothing
     #[arg(long, conflicts_with = "csv")]
     print_sql: bool,
+    #[arg(skip)]
+    raw: bool,
     #[command(flatten)]
     common: Common,
+}
+
+#[derive(Args)]
+pub struct Events {
+    /// Of an event that `map` made, print only the body: the record or element as it was sent. Implies --json
+    #[arg(long, conflicts_with_all = ["csv", "print_sql"])]
+    raw: bool,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+impl Events {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        self.lookup.raw = self.raw;
+        self.lookup.common.json |= self.raw;
+        self.lookup.run(RowKind::Events, None)
+    }
 }
 
 #[derive(Args)]
@@ -57,21 +81,31 @@ pub struct Rejects {
 
 impl Rejects {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        self.lookup.run(Subject::Rejects, self.reason)
+        self.lookup.run(RowKind::Rejects, self.reason)
     }
 }
 
 impl Lookup {
     pub fn of_all(common: Common) -> Self {
-        let (period, principal, event_type, aggregation) = (Period { from: None, to: None }, None, None, None);
-        Self { period, principal, event_type, aggregation, limit: None, csv: false, print_sql: false, common }
+        Self {
+            period: Period { from: None, to: None },
+            principal: None,
+            key: None,
+            event_type: None,
+            aggregation: None,
+            limit: None,
+            csv: false,
+            print_sql: false,
+            raw: false,
+            common,
+        }
     }
 
-    pub fn run(self, subject: Subject, reason: Option<String>) -> anyhow::Result<ExitCode> {
-        let Self { period, principal, event_type, aggregation, limit, csv, print_sql, common } = self;
+    pub fn run(self, subject: RowKind, reason: Option<String>) -> anyhow::Result<ExitCode> {
+        let Self { period, principal, key, event_type, aggregation, limit, csv, print_sql, raw, common } = self;
         let config = common.config()?;
         let filter = Filter { period: period.range(&config)?, principal, event_type, aggregation, reason, after: None };
-        let lookup = lookup::Lookup::new(&config, subject, filter)?;
+        let lookup = lookup::Lookup::new(&config, subject, filter)?.with_key(key.as_deref())?;
         if print_sql {
             let sql = lookup.sql(limit);
             if common.json { output::json_line(&json!({ "sql": sql })) } else { output::line(sql) }?;
@@ -88,6 +122,7 @@ impl Lookup {
             more = left == 0;
             printed = match format {
                 _ if more => Ok(()),
+                Format::Json if raw => listing.line(&Event::from(row).to_raw_json()),
                 Format::Json => listing.line(&lookup.json(row)),
                 Format::Csv => listing.row(&lookup.values(&row)),
                 Format::Table => listing.row(&digest.values(&row)),
@@ -113,20 +148,20 @@ struct Digest<'a> {
 }
 
 impl<'a> Digest<'a> {
-    fn new(subject: Subject, table: &'a Table, offset: Millis) -> Self {
+    fn new(subject: RowKind, table: &'a Table, offset: Millis) -> Self {
         let (columns, times): (&[usize], &[usize]) = match subject {
-            Subject::Events => {
+            RowKind::Events => {
                 (&[ods::EVENT_TIME, ods::PRINCIPAL, ods::TYPE, ods::VALUE, ods::BODY], &[ods::EVENT_TIME])
             }
-            Subject::Windows => {
+            RowKind::Windows => {
                 use dws::*;
                 (&[WINDOW_START, PRINCIPALS, TYPE, COUNT, AVG, MIN, MAX, VARIANCE, MATCHES, CLOSED], &[WINDOW_START])
             }
-            Subject::Alerts => {
+            RowKind::Alerts => {
                 use alert::*;
                 (&[WINDOW_START, NAME, SEVERITY, PRINCIPALS, STATE, SHADOW, ALERT_ID, MESSAGE], &[WINDOW_START])
             }
-            Subject::Rejects => {
+            RowKind::Rejects => {
                 use rejected::*;
                 (&[RECEIVED_AT, REASON, ORIGIN, DETAIL, PAYLOAD, REPLAYED_AT], &[RECEIVED_AT, REPLAYED_AT])
             }

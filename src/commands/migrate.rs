@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use clap::Args;
 use serde_json::json;
+use weir_runtime::checkpoint::topology::Topology;
 use weir_runtime::cluster::migrate;
-use weir_runtime::shards::Division;
 use weir_store::Access;
 
 use super::Common;
@@ -21,7 +21,7 @@ pub struct Migrate {
 impl Migrate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (config, store) = self.common.open(Access::Own)?;
-        let after = Division::of(&config);
+        let after = Topology::of(&config);
         let before = migrate(&Arc::new(config), &store)?;
         match before {
             _ if self.common.json => output::json_line(&json!({"shards_before": before.0, "shards": after.0})),

@@ -4,9 +4,11 @@ mod backtrack;
 mod demo;
 mod explain;
 mod generate;
+mod init;
 mod lookup;
 mod migrate;
 mod period;
+mod preview;
 mod replay;
 mod run;
 mod schema;
@@ -20,7 +22,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
-use weir_runtime::lookup::Subject;
+use weir_runtime::query::lookup::RowKind;
 use weir_schemas::config::Config;
 use weir_store::{Access, Store};
 
@@ -28,12 +30,16 @@ const DEFAULT_DATA: &str = "weir-data";
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a weir.yaml for your own data, guessed from a sample of it
+    Init(init::Init),
+    /// Show how the first records would be read, and store nothing
+    Preview(preview::Preview),
     /// Run the pipeline, on files or else on the configured source
     Run(run::Run),
     /// Query the embedded store with read-only SQL, also during a run
     Sql(sql::Sql),
     /// List stored events by event time; with --json, as they were sent
-    Events(lookup::Lookup),
+    Events(lookup::Events),
     /// List an aggregation's windows by their start
     Windows(lookup::Lookup),
     /// List alert episodes by the start of the window that fired them
@@ -68,11 +74,13 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Init(command) => command.run(),
+            Self::Preview(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Sql(command) => command.run(),
-            Self::Events(command) => command.run(Subject::Events, None),
-            Self::Windows(command) => command.run(Subject::Windows, None),
-            Self::Alerts(command) => command.run(Subject::Alerts, None),
+            Self::Events(command) => command.run(),
+            Self::Windows(command) => command.run(RowKind::Windows, None),
+            Self::Alerts(command) => command.run(RowKind::Alerts, None),
             Self::Rejects(command) => command.run(),
             Self::Serve(command) => command.run(),
             Self::Explain(command) => command.run(),
@@ -111,10 +119,7 @@ impl Common {
 
     /// The flags that make a suggested command use the same store, each after a space.
     fn flags(&self) -> String {
-        let flag = |name: &str, path: &PathBuf| match path.display().to_string() {
-            path if path.contains(' ') => format!(" --{name} '{path}'"),
-            path => format!(" --{name} {path}"),
-        };
+        let flag = |name: &str, path: &PathBuf| format!(" --{name} {}", crate::output::shell_word(path));
         let config = self.config.iter().map(|path| flag("config", path));
         config.chain((self.data.as_os_str() != DEFAULT_DATA).then(|| flag("data", &self.data))).collect()
     }

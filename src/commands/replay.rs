@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
-use weir_runtime::live::{self, Options};
-use weir_runtime::replay::{Correction, replay};
+use weir_runtime::tools::replay::{Correction, replay};
+use weir_runtime::worker::Options;
 use weir_store::Access;
 
 use super::Common;
 use super::run::report;
 
 /// This many of the rejects that stay so are named.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 #[derive(Args)]
 pub struct Replay {
@@ -41,13 +41,13 @@ impl Replay {
                     keep_open: true,
                     ..Options::default()
                 };
-                live::run(&config, &options, &Arc::default())?
+                weir_runtime::run::run(&config, &options, &Arc::default())?
             }
             _ => {
                 let (store, mut named) = (weir_store::open(&config, &self.common.data, Access::Own)?, 0);
                 replay(&config, &store, self.reason, corrections, &mut |row, reject| {
                     named += 1;
-                    if named <= MOST_NAMED {
+                    if named <= MAX_NAMED {
                         eprintln!("note: {row} is still rejected: {}: {}", reject.reason.name(), reject.detail);
                     }
                 })?

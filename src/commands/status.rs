@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use weir_runtime::status::{Status, WorkflowErrors};
-use weir_schemas::zone::iso;
+use weir_runtime::query::status::{Status, WorkflowErrors};
+use weir_runtime::registry::Registry;
+use weir_schemas::time::zone::iso;
 use weir_store::Access;
 
 use super::Common;
@@ -20,9 +21,13 @@ pub struct Show {
 impl Show {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (config, store) = self.common.open(Access::Read)?;
-        let mut status = Status::read(&config, &*store)?;
+        let workflows = Registry::new(store.clone(), config.clone().into()).running_only().load()?;
+        let mut status = Status::read_with(&config, &*store, &workflows)?;
         if let Err(error) = status.ask_kafka(&config) {
             eprintln!("note: lags are as of the last commit: {error}");
+        }
+        if let Err(error) = weir_ingest::source::brokers::check(&config.source) {
+            eprintln!("note: {error}");
         }
         if self.common.json {
             output::json_line(&status)?;
@@ -75,6 +80,9 @@ impl Show {
         for WorkflowErrors { id, count, example, version } in &status.workflow_errors {
             let count = counted(*count, "expression error");
             output::line(format_args!("workflow {id}: {count} in all. The latest, in version {version}: {example}"))?;
+        }
+        for note in &status.notes {
+            output::line(format_args!("\nnote: {note}"))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -9,10 +9,11 @@ use serde_json::json;
 use weir_executor::Workflow;
 use weir_executor::catalog::Catalog;
 use weir_runtime::registry::{self, Registry};
-use weir_runtime::{live, rehearsal};
+use weir_runtime::tools::workflow_test;
+use weir_schemas::Error;
 use weir_schemas::config::Config;
+use weir_schemas::time::zone;
 use weir_schemas::window::Standing;
-use weir_schemas::{Error, zone};
 use weir_store::Access;
 
 use super::Common;
@@ -24,7 +25,7 @@ pub enum Action {
     Check(Files),
     /// Run each workflow's `tests`: example events against expected alerts, with no store
     Test(Files),
-    /// Store the files that changed as new versions; a live run takes them up within seconds
+    /// Store the files as versions, and make them run; a live run takes them up within seconds
     Publish(Files),
     /// List the published versions
     List(Common),
@@ -74,7 +75,7 @@ impl Action {
 fn open(common: &Common, access: Access) -> weir_schemas::Result<(Arc<Config>, Registry)> {
     let (config, store) = common.open(access)?;
     let config = Arc::new(config);
-    Ok((config.clone(), Registry::new(store, config)))
+    Ok((config.clone(), Registry::new(store, config).running_only()))
 }
 
 fn report(common: &Common, json: &serde_json::Value, text: impl std::fmt::Display) -> std::io::Result<()> {
@@ -118,7 +119,7 @@ impl Files {
             if workflow.tests().is_empty() {
                 tracing::warn!("{} has no `tests`", workflow.origin());
             }
-            for outcome in rehearsal::run(workflow, &config)? {
+            for outcome in workflow_test::run(workflow, &config)? {
                 let (label, count) = if outcome.passed { ("ok    ", &mut passed) } else { ("FAILED", &mut failed) };
                 *count += 1;
                 let mut text = format!("{label}  {}: {}", outcome.workflow, outcome.test);
@@ -137,14 +138,16 @@ impl Files {
     fn publish(&self) -> anyhow::Result<()> {
         let (_, workflows) = self.read()?;
         let (_, registry) = open(&self.common, Access::Admin)?;
-        for (workflow, published) in workflows.iter().zip(registry.publish_changed(&workflows)?) {
+        let before = registry.list()?;
+        for (workflow, published) in workflows.iter().zip(registry.publish_all(&workflows)?) {
             let (id, name, state) = (published.id, workflow.name(), published.standing.name());
-            let text = match (published.is_new, published.standing) {
-                (true, _) => format!("published {id} {name} ({state})"),
-                (false, Standing::Retired) => {
+            let is_unchanged = before.iter().any(|old| (old.version.id, old.standing) == (id, published.standing));
+            let text = match (is_unchanged, published.standing) {
+                (false, _) => format!("published {id} {name} ({state})"),
+                (true, Standing::Retired) => {
                     format!("unchanged {id} {name} ({state}; to run it: weir workflow activate {id})")
                 }
-                (false, _) => format!("unchanged {id} {name} ({state})"),
+                (true, _) => format!("unchanged {id} {name} ({state})"),
             };
             let json = json!({"id": id.workflow, "version": id.version, "name": name, "state": state, "new": published.is_new});
             report(&self.common, &json, text)?;
@@ -207,8 +210,8 @@ impl Which {
         listed.standing = Standing::Retired;
         // With a configuration that other workflows do not fit, their episodes would end too.
         let running = registry.list()?.iter().filter(|listed| listed.standing != Standing::Retired).count();
-        let resolved =
-            registry.load()?.running().count() == running && live::resolve_stopped(&config, &self.common.data)?;
+        let resolved = registry.load()?.running().count() == running
+            && weir_runtime::run::resolve_stopped(&config, &self.common.data)?;
         let episodes = if resolved { "its episodes are resolved" } else { "the run resolves its episodes" };
         let text = format!("{id} {} is disabled, and {episodes}", listed.version.name);
         Ok(report(&self.common, &listed.to_json(), text)?)

@@ -1,9 +1,14 @@
-//! Where the tables live: HBase through its Thrift server, or an embedded SQLite file.
+//! Where the tables live: HBase, or an embedded SQLite file.
 //!
 //! A store makes one attempt per call, and never retries for long: an `Unavailable` error means that the caller may
 //! try again, and that any part of a write may have landed or may still land.
 
+#![warn(missing_docs)]
+
+mod compat;
 mod hbase;
+pub mod memory;
+pub mod retry;
 mod settings;
 mod sqlite;
 
@@ -11,20 +16,21 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
+pub use hbase::ddl::ddl;
+pub use sqlite::query::{Query, Sql};
 use weir_schemas::config::{Config, Layout};
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Column, Table};
-use weir_schemas::{Error, Millis, Result, zone};
-
-pub use hbase::ddl::ddl;
-pub use sqlite::query::{Query, Sql};
+use weir_schemas::time::zone;
+use weir_schemas::{Error, Millis, Result};
 
 /// Takes the rows of a scan one by one, and may end it early.
 pub type Visit<'a> = &'a mut dyn FnMut(Row) -> ControlFlow<()>;
 
 /// Reads never give a row that is past its table's retention.
 pub trait Store: Send + Sync {
-    /// Writes settled rows at one timestamp. A write with an older stamp than a row's last loses; an equal one wins.
+    /// Writes rows, sorted and with no key twice, at one timestamp.
+    /// A write with an older stamp than a row's last loses; an equal one wins.
     fn write(&self, rows: &[Rows], stamp: Millis) -> Result<()>;
 
     /// The rows of these keys, in the same order.
@@ -39,6 +45,11 @@ pub trait Store: Send + Sync {
     /// Visits the ODS rows of a period, ordered by event time and then by key, in memory that does not grow with it.
     fn scan_events(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()>;
 
+    /// As [`Store::scan_events`], but it may leave out the events of other principals than this one.
+    fn scan_events_of(&self, table: &Table, period: Range<Millis>, _principal: &str, visit: Visit<'_>) -> Result<()> {
+        self.scan_events(table, period, visit)
+    }
+
     /// Visits the same rows as [`Store::scan_events`], in any order.
     fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
         self.scan_events(table, period, visit)
@@ -51,7 +62,7 @@ pub trait Store: Send + Sync {
 
     /// Sets the state of one row of the system table if it is now `expected` (`None`: absent), and says whether it did.
     /// A store that [is transactional](Store::is_transactional) writes `with` in the same step, and needs them not
-    /// to be settled; others take none.
+    /// to be sorted; others take none.
     /// HBase stamps the row by its own clock, so set a key either always through `swap` or always through `write`.
     fn swap(&self, key: &str, expected: Option<&[u8]>, new: &[u8], with: &[Rows], stamp: Millis) -> Result<bool>;
 

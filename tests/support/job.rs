@@ -16,7 +16,7 @@ use super::stack;
 pub const TEN: i64 = 1_740_823_200_000;
 pub const MINUTE: i64 = 60_000;
 pub const DWS: &str = "t_dws_event_with_aggregated_of_10m";
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How many events the tests under load take. `WEIR_TEST_EVENTS=1000000` gives the full runs.
 pub fn load() -> usize {
@@ -31,18 +31,20 @@ pub struct Job {
     folder: TempDir,
     /// Of the schema, the topic and the group, if it is on the stack.
     pub name: Option<String>,
+    /// Variables that its commands get.
+    pub environment: Vec<(&'static str, String)>,
 }
 
 impl Job {
     pub fn embedded(settings: Value) -> Self {
-        let job = Self { folder: TempDir::new().unwrap(), name: None };
+        let job = Self { folder: TempDir::new().unwrap(), name: None, environment: Vec::new() };
         job.configure(settings);
         job
     }
 
-    /// From Kafka to HBase, with its tables made.
+    /// From Kafka to HBase, with its tables made. It uses HBase's own RPC, unless the settings name another way.
     pub fn on_stack(settings: Value) -> Self {
-        let job = Self { folder: TempDir::new().unwrap(), name: Some(stack::unique_name()) };
+        let job = Self { folder: TempDir::new().unwrap(), name: Some(stack::unique_name()), environment: Vec::new() };
         job.configure(settings);
         stack::run_script(&job.text(&["schema"]));
         job
@@ -57,7 +59,9 @@ impl Job {
         }
         let mut config = self.name.as_ref().map_or(json!({}), |name| {
             let kafka = json!({"brokers": stack::brokers(), "topics": [name], "group": name});
-            json!({"source": {"kafka": kafka}, "store": {"schema": name, "hbase": {"thrift": [stack::thrift()]}}})
+            let has_address = ["thrift", "zookeeper"].iter().any(|way| !settings["store"]["hbase"][way].is_null());
+            let hbase = if has_address { json!({}) } else { json!({"rpc": [stack::master()]}) };
+            json!({"source": {"kafka": kafka}, "store": {"schema": name, "hbase": hbase}})
         });
         merge(&mut config, settings);
         self.write("weir.yaml", &config.to_string());
@@ -79,7 +83,7 @@ impl Job {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(std::env::var("WEIR").unwrap_or_else(|_| env!("CARGO_BIN_EXE_weir").into()));
-        command.args(arguments).current_dir(self.folder.path());
+        command.args(arguments).current_dir(self.folder.path()).envs(self.environment.clone());
         command
     }
 
@@ -121,11 +125,20 @@ impl Job {
     }
 
     pub fn start(&self, flags: &[&str]) -> Running {
+        self.spawn(self.command(&[&["run"], flags].concat()))
+    }
+
+    /// Starts a run from a shell that has first run `prelude`.
+    pub fn start_after(&self, prelude: &str, flags: &[&str]) -> Running {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!(r#"{prelude}; exec "$0" run "$@""#)]).arg(self.command(&[]).get_program());
+        shell.args(flags).current_dir(self.folder.path());
+        self.spawn(shell)
+    }
+
+    fn spawn(&self, mut command: Command) -> Running {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        Running(
-            self.command(&[&["run"], flags].concat()).stdout(Stdio::null()).stderr(log).spawn().unwrap(),
-            self.path("log"),
-        )
+        Running(command.stdout(Stdio::null()).stderr(log).spawn().unwrap(), self.path("log"))
     }
 
     /// What the runs that were started have logged.
@@ -137,7 +150,7 @@ impl Job {
     pub fn wait_until(&self, mut holds: impl FnMut() -> bool) {
         let started = Instant::now();
         while !holds() {
-            assert!(started.elapsed() < PATIENCE, "it never happened\n{}", self.log());
+            assert!(started.elapsed() < TIMEOUT, "it never happened\n{}", self.log());
             std::thread::sleep(Duration::from_millis(200));
         }
     }
@@ -146,7 +159,12 @@ impl Job {
     pub fn counts(&self) -> Value {
         let config = weir_schemas::config::Config::load(Some(&self.path("weir.yaml"))).unwrap();
         let store = weir_store::open(&config, &self.path("weir-data"), weir_store::Access::Read);
-        json!(store.and_then(|store| weir_runtime::snapshot::Snapshot::read(&*store)).ok().map(|it| it.counts()))
+        json!(
+            store
+                .and_then(|store| weir_runtime::checkpoint::snapshot::Snapshot::read(&*store))
+                .ok()
+                .map(|it| it.counts())
+        )
     }
 
     pub fn read(&self) -> usize {
@@ -155,7 +173,7 @@ impl Job {
 
     /// Sends records as Rengine's producers do: gzip, and no key.
     pub fn send(&self, partition: Option<i32>, records: &[impl ToString]) {
-        let mut config = weir_ingest::kafka::client_config(&stack::brokers(), &BTreeMap::new());
+        let mut config = weir_support::kafka::client_config(&stack::brokers(), &BTreeMap::new());
         config
             .set("compression.type", "gzip")
             .set("sticky.partitioning.linger.ms", "1")
@@ -166,7 +184,7 @@ impl Job {
             let record = BaseRecord::<(), _>::to(self.name.as_ref().unwrap()).payload(&text);
             producer.send(BaseRecord { partition, ..record }).unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 
     /// The fleet's events, with duplicates, late and days-old events, colliding keys and broken records.
@@ -253,6 +271,11 @@ impl Running {
     pub fn stop(self) {
         self.signal("TERM");
         self.ends();
+    }
+
+    /// Waits for its end.
+    pub fn exit_code(mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
     }
 
     #[track_caller]

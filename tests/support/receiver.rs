@@ -35,6 +35,10 @@ impl Receiver {
         self.requests.recv_timeout(Duration::from_secs(60)).expect("a request")
     }
 
+    pub fn into_requests(self) -> impl Iterator<Item = Request> {
+        self.requests.into_iter()
+    }
+
     pub fn is_quiet(&self) -> bool {
         self.requests.try_recv().is_err()
     }
@@ -48,17 +52,25 @@ fn read(stream: TcpStream) -> Option<Request> {
         .map_while(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into())))
         .collect();
     let mut body = String::new();
-    reader.by_ref().take(headers.get("content-length")?.parse().ok()?).read_to_string(&mut body).ok()?;
+    let length = headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?;
+    reader.by_ref().take(length).read_to_string(&mut body).ok()?;
     Some(Request { path, headers, body, stream: reader.into_inner() })
 }
 
 impl Request {
-    pub fn answer(mut self, status: u16) -> Self {
-        write!(
-            self.stream,
-            "HTTP/1.1 {status} X\r\nLocation: /moved\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-        )
-        .unwrap();
+    pub fn answer(self, status: u16) -> Self {
+        self.answer_with(status, "Location: /moved")
+    }
+
+    pub fn answer_json(mut self, status: u16, body: &serde_json::Value) {
+        let (body, headers) = (body.to_string(), "Content-Type: application/json\r\nConnection: close");
+        // The client may have ended.
+        let _ = write!(self.stream, "HTTP/1.1 {status} X\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    }
+
+    pub fn answer_with(mut self, status: u16, header: &str) -> Self {
+        write!(self.stream, "HTTP/1.1 {status} X\r\n{header}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            .unwrap();
         self
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Is killed, as by `kill -9`, when dropped.
 pub struct Served {
@@ -65,7 +65,7 @@ impl Served {
         lines.extend((!has("Host")).then(|| format!("Host: {}", self.address)));
         lines.extend((!has("Content-Length") && !has("Transfer")).then(|| format!("Content-Length: {}", body.len())));
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.write_all(format!("{}\r\n\r\n{body}", lines.join("\r\n")).as_bytes()).unwrap();
         let mut whole = String::new();
         stream.read_to_string(&mut whole).unwrap();
@@ -96,7 +96,7 @@ pub fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> T {
     loop {
         match ask() {
             Some(answer) => return answer,
-            None => assert!(started.elapsed() < PATIENCE, "it never happened"),
+            None => assert!(started.elapsed() < TIMEOUT, "it never happened"),
         }
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -6,16 +6,37 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde_json::Value;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack");
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/stack");
 
 /// Starts, stops or kills one of the servers.
 pub fn control(action: &str, server: &str) {
     assert!(Command::new(SCRIPT).args([action, server]).status().unwrap().success(), "stack {action} {server}");
 }
 
-fn address(port: u16) -> String {
-    let offset = std::env::var("STACK_PORT_OFFSET").map_or(0, |offset| offset.parse().expect("STACK_PORT_OFFSET"));
-    format!("127.0.0.1:{}", port + offset)
+/// Runs a command of `stack admin`, and gives what it prints.
+pub fn admin(arguments: &[&str]) -> String {
+    let output = Command::new(SCRIPT).arg("admin").args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success(), "stack admin {arguments:?}");
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+fn offset() -> u16 {
+    std::env::var("STACK_PORT_OFFSET").map_or(0, |offset| offset.parse().expect("STACK_PORT_OFFSET"))
+}
+
+/// Where the stack has what is usually at this port.
+pub fn port(usual: u16) -> u16 {
+    usual + offset()
+}
+
+fn address(usual: u16) -> String {
+    format!("127.0.0.1:{}", port(usual))
+}
+
+/// The path of one of the stack's own files.
+pub fn file(name: &str) -> String {
+    let usual = || format!("{}/weir-stack-{}", std::env::temp_dir().display(), offset());
+    format!("{}/{name}", std::env::var("STACK_DIR").unwrap_or_else(|_| usual()))
 }
 
 pub fn brokers() -> String {
@@ -24,13 +45,23 @@ pub fn brokers() -> String {
 
 /// The same broker's SASL_SSL listener, and the certificate of the authority that signed its own.
 pub fn secure_brokers() -> (String, String) {
-    let offset = std::env::var("STACK_PORT_OFFSET").unwrap_or_else(|_| "0".into());
-    let usual = || format!("{}/weir-stack-{offset}", std::env::temp_dir().display());
-    (address(9094), std::env::var("STACK_DIR").unwrap_or_else(|_| usual()) + "/tls/ca.pem")
+    (address(9094), file("tls/ca.pem"))
 }
 
 pub fn thrift() -> String {
     address(9090)
+}
+
+pub fn master() -> String {
+    address(9095)
+}
+
+pub fn region_server() -> String {
+    address(9096)
+}
+
+pub fn zookeeper() -> String {
+    address(2181)
 }
 
 /// A new name for a schema, a topic or a group.

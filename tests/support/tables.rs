@@ -7,16 +7,24 @@ use weir_schemas::config::Config;
 use weir_schemas::packed::Datum;
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Table, ods};
-use weir_schemas::zone::TextTime;
+use weir_schemas::time::zone::TextTime;
 use weir_schemas::{Millis, Result, rowkey};
 use weir_store::Visit;
 
 use super::stack;
 
-/// A configuration on HBase, in a new schema whose tables exist. `hbase` and `rest` are further settings.
+/// A configuration on HBase through Thrift, in a new schema whose tables exist. `hbase` and `rest` are further settings.
 pub fn on_hbase(hbase: &str, rest: &str) -> Config {
-    let (schema, thrift) = (stack::unique_name(), stack::thrift());
-    let store = format!("store: {{schema: {schema}, hbase: {{thrift: ['{thrift}'], {hbase}}}}}");
+    with_tables(&format!("thrift: ['{}'], {hbase}", stack::thrift()), rest)
+}
+
+/// The same by HBase's own RPC.
+pub fn on_hbase_natively(hbase: &str, rest: &str) -> Config {
+    with_tables(&format!("rpc: ['{}'], {hbase}", stack::master()), rest)
+}
+
+fn with_tables(hbase: &str, rest: &str) -> Config {
+    let store = format!("store: {{schema: {}, hbase: {{{hbase}}}}}", stack::unique_name());
     let config = Config::parse(&format!("{store}\n{rest}")).unwrap();
     stack::run_script(&weir_store::ddl(&config));
     config
@@ -36,7 +44,7 @@ pub fn text(text: &str) -> Datum {
     Datum::Text(text.into())
 }
 
-/// Settled ODS rows, one for each time, whose principal is their number.
+/// Sorted ODS rows, one for each time, whose principal is their number.
 pub fn events(table: &Arc<Table>, offset: Millis, times: &[Millis], body: &str) -> Rows {
     let mut rows = Rows::new(table.clone());
     for (number, time) in times.iter().enumerate() {
@@ -51,7 +59,7 @@ pub fn events(table: &Arc<Table>, offset: Millis, times: &[Millis], body: &str) 
         ];
         put(&mut rows, &rowkey::event(time + offset, &principal, "t", [""; 3]), &given);
     }
-    rows.settle();
+    rows.sort_dedup();
     rows
 }
 

@@ -1,32 +1,34 @@
 //! Backtracks as jobs. They only compare: nothing is written or sent. Jobs live in this process, and are bounded in
 //! number and in size.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use weir_executor::{Workflow, Workflows};
-use weir_runtime::backtrack::{self, Change, Control, Difference, Request, Summary};
+use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary, Values};
+use weir_schemas::time::zone::now;
 use weir_schemas::window::split_series;
-use weir_schemas::zone::now;
 use weir_schemas::{Error, Millis, Result, rowkey};
 
-use super::lookups::period;
-use super::workflows::{DRAFT, compile, not_found, unprocessable};
+use super::drafts::{DRAFT, EXAMPLE, compile};
+use super::time::{Time, period};
+use super::workflows::not_found;
 use crate::app::{App, Pool, Shared};
-use crate::problem::{Problem, Reply, parse};
+use crate::body::JsonBody;
+use crate::openapi::shapes;
+use crate::problem::{Problem, ProblemBody, Reply, unprocessable};
 
-const MOST_RUNNING: usize = 2;
-const MOST_KEPT: usize = 20;
+const MAX_RUNNING: usize = 2;
+const MAX_KEPT: usize = 20;
 /// Of rows, and again of alerts.
-const MOST_DIFFERENCES: usize = 1000;
+const MAX_DIFFERENCES: usize = 1000;
 
 /// Newest first.
 #[derive(Default)]
@@ -35,6 +37,7 @@ pub struct Jobs(Mutex<VecDeque<Arc<Job>>>);
 struct Job {
     id: u64,
     request: Request,
+    active_version: Option<u32>,
     started_at: Millis,
     control: Control,
     findings: Mutex<Findings>,
@@ -55,18 +58,22 @@ struct End {
 }
 
 impl Jobs {
-    fn add(&self, request: Request) -> Reply<Arc<Job>> {
+    fn add(&self, request: Request, active_version: Option<u32>) -> Reply<Arc<Job>> {
         let mut jobs = self.0.lock();
-        if jobs.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
-            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("{MOST_RUNNING} backtracks are running"))
+        if jobs.iter().filter(|job| job.is_running()).count() >= MAX_RUNNING {
+            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_RUNNING} backtracks are running"))
                 .hint("wait for one to end, or cancel it"));
         }
-        let id = jobs.front().map_or(1, |newest| newest.id + 1);
-        if let Some(oldest) = jobs.iter().rposition(|job| !job.is_running()).filter(|_| jobs.len() >= MOST_KEPT) {
+        // Ids follow the clock, so that a link to a job never leads to another after a restart.
+        let started_at = now();
+        let id = jobs.front().map_or(0, |newest| newest.id + 1).max(started_at.unsigned_abs());
+        if jobs.len() >= MAX_KEPT
+            && let Some(oldest) = jobs.iter().rposition(|job| !job.is_running())
+        {
             jobs.remove(oldest);
         }
-        let job =
-            Arc::new(Job { id, request, started_at: now(), control: Control::default(), findings: Mutex::default() });
+        let (control, findings) = Default::default();
+        let job = Arc::new(Job { id, request, active_version, started_at, control, findings });
         jobs.push_front(job.clone());
         Ok(job)
     }
@@ -74,7 +81,7 @@ impl Jobs {
     fn find(&self, id: u64) -> Reply<Arc<Job>> {
         self.0.lock().iter().find(|job| job.id == id).cloned().ok_or_else(|| {
             Problem::new(StatusCode::NOT_FOUND, format!("there is no backtrack {id}"))
-                .hint(format!("a process keeps its last {MOST_KEPT}, until it ends"))
+                .hint(format!("a process keeps its last {MAX_KEPT}, until it ends"))
         })
     }
 }
@@ -88,78 +95,187 @@ impl Job {
         let mut note = |difference| {
             let Findings { rows, alerts, truncated, .. } = &mut *self.findings.lock();
             let kept = if matches!(difference, Difference::Row(_)) { rows } else { alerts };
-            *truncated |= kept.len() == MOST_DIFFERENCES;
-            kept.extend((kept.len() < MOST_DIFFERENCES).then_some(difference));
+            if kept.len() < MAX_DIFFERENCES {
+                kept.push(difference);
+            } else {
+                *truncated = true;
+            }
             Ok(())
         };
         let compare =
             || backtrack::compare(&app.config, &*app.store()?, workflows, &self.request, &self.control, &mut note);
         let outcome = catch_unwind(AssertUnwindSafe(compare)).unwrap_or_else(|_| Err(Error::failure("weir hit a bug")));
-        let outcome = (outcome.is_ok() || !self.control.is_cancelled()).then_some(outcome);
+        let outcome = if outcome.is_err() && self.control.is_cancelled() { None } else { Some(outcome) };
         self.findings.lock().end = Some(End { at: now(), outcome });
     }
 
-    fn to_json(&self, with_differences: bool) -> Value {
+    /// Without its text and its differences, as the list of jobs has it.
+    fn outline(&self) -> Backtrack {
         let findings = self.findings.lock();
         let (state, summary, error) = match findings.end.as_ref().map(|end| &end.outcome) {
             None => ("running", None, None),
             Some(None) => ("cancelled", None, None),
             Some(Some(Ok(summary))) => ("done", Some(summary), None),
-            Some(Some(Err(error))) => ("failed", None, Some(Problem::from(error.clone()).to_json())),
+            Some(Some(Err(error))) => ("failed", None, Some(Problem::from(error.clone()).body())),
         };
         let workflow = self.request.workflow.as_ref().map(|workflow| match workflow.id() {
             id if workflow.origin() == DRAFT => format!("{}:draft", id.workflow),
             id => id.to_string(),
         });
         let bound = |time: Millis| (time != Millis::MIN && time != Millis::MAX).then_some(time);
-        let mut shown = json!({
-            "id": self.id, "state": state, "workflow": workflow,
-            "from": bound(self.request.period.start), "to": bound(self.request.period.end),
-            "startedAt": self.started_at, "endedAt": findings.end.as_ref().map(|end| end.at),
-            "progress": if summary.is_some() { 1.0 } else { self.control.share() },
-            "summary": summary, "notes": summary.map_or(&[][..], |summary| &summary.notes),
-            "truncated": findings.truncated, "error": error,
-        });
-        if with_differences {
-            shown["differences"] = findings.alerts.iter().chain(&findings.rows).map(describe).collect();
+        Backtrack {
+            id: self.id,
+            state,
+            workflow,
+            active_version: self.active_version,
+            from: bound(self.request.period.start),
+            to: bound(self.request.period.end),
+            started_at: self.started_at,
+            ended_at: findings.end.as_ref().map(|end| end.at),
+            progress: if summary.is_some() { 1.0 } else { self.control.share() },
+            summary: summary.cloned(),
+            notes: summary.map(|summary| summary.notes.clone()).unwrap_or_default(),
+            truncated: findings.truncated,
+            error,
+            source: None,
+            differences: None,
         }
-        shown
+    }
+
+    fn in_full(&self) -> Backtrack {
+        // The outline comes first, so that a job that is shown as done has all its differences.
+        let outline = self.outline();
+        let findings = self.findings.lock();
+        Backtrack {
+            source: self.request.workflow.as_ref().map(|workflow| workflow.source().into()),
+            differences: Some(findings.alerts.iter().chain(&findings.rows).map(Finding::of).collect()),
+            ..outline
+        }
     }
 }
 
-fn describe(difference: &Difference) -> Value {
-    match difference {
-        Difference::Row(row) => {
-            let (key, event_type) = split_series(row.row.split_once(':').unwrap_or_default().1);
-            json!({"kind": "row_changed", "key": rowkey::decode(key), "type": rowkey::decode(event_type),
-                "windowStart": row.window_start, "late": row.late, "aggregation": row.aggregation, "columns": row.columns})
-        }
-        Difference::Alert(alert) => {
-            let kind = if alert.change == Change::Removed { "alert_removed" } else { "alert_added" };
-            json!({"kind": kind, "key": alert.principals, "type": alert.event_type, "windowStart": alert.window_start,
-                "late": alert.late, "alertId": alert.alert_id, "message": alert.message})
-        }
-    }
+#[derive(Deserialize, JsonSchema)]
+pub struct JobPath {
+    id: u64,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Asked {
-    source: Option<String>,
+#[derive(Serialize, JsonSchema)]
+pub struct BacktrackList {
+    items: Vec<Backtrack>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backtrack {
+    /// It is not used again after a restart.
+    id: u64,
+    #[schemars(extend("enum" = ["running", "done", "failed", "cancelled"]))]
+    state: &'static str,
+    /// `id:version`, or `id:draft`; null for the versions that the rows name.
     workflow: Option<String>,
-    from: Option<Value>,
-    to: Option<Value>,
+    /// The version of that workflow that was active when the job started.
+    active_version: Option<u32>,
+    from: Option<Millis>,
+    to: Option<Millis>,
+    started_at: Millis,
+    ended_at: Option<Millis>,
+    /// From 0 to 1.
+    progress: f64,
+    #[schemars(with = "Option<shapes::BacktrackSummary>")]
+    summary: Option<Summary>,
+    /// What was left out, and why.
+    notes: Vec<String>,
+    /// Whether there were more differences than are kept.
+    truncated: bool,
+    error: Option<ProblemBody>,
+    /// The text of the workflow that ran. It is left out of the list of jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    /// Up to 1,000 of alerts and 1,000 of rows. They are left out of the list of jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    differences: Option<Vec<Finding>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Difference")]
+struct Finding {
+    #[schemars(extend("enum" = ["row_changed", "alert_added", "alert_removed"]))]
+    kind: &'static str,
+    key: String,
+    #[serde(rename = "type")]
+    event_type: String,
+    window_start: Millis,
+    /// Whether late data explains it.
+    late: bool,
+    #[serde(flatten)]
+    detail: Detail,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Detail {
+    Row {
+        aggregation: String,
+        /// Those that differ.
+        #[schemars(with = "BTreeMap<String, shapes::ColumnChange>")]
+        columns: BTreeMap<String, Values>,
+    },
+    Alert {
+        alert_id: String,
+        message: String,
+    },
+}
+
+impl Finding {
+    fn of(difference: &Difference) -> Self {
+        match difference.clone() {
+            Difference::Row(row) => {
+                let (key, event_type) = split_series(row.row.split_once(':').unwrap_or_default().1);
+                Self {
+                    kind: "row_changed",
+                    key: rowkey::decode(key).into(),
+                    event_type: rowkey::decode(event_type).into(),
+                    window_start: row.window_start,
+                    late: row.late,
+                    detail: Detail::Row { aggregation: row.aggregation, columns: row.columns },
+                }
+            }
+            Difference::Alert(alert) => Self {
+                kind: if alert.change == Change::Removed { "alert_removed" } else { "alert_added" },
+                key: alert.principals,
+                event_type: alert.event_type,
+                window_start: alert.window_start,
+                late: alert.late,
+                detail: Detail::Alert { alert_id: alert.alert_id, message: alert.message },
+            },
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "BacktrackRequest")]
+pub struct Asked {
+    /// A draft's YAML.
+    #[schemars(example = EXAMPLE)]
+    source: Option<String>,
+    /// In place of `source`: `id:version`, an id or a name.
+    workflow: Option<String>,
+    /// The period's start.
+    from: Option<Time>,
+    /// The period ends before this.
+    to: Option<Time>,
 }
 
 impl Asked {
     /// Blocks. Reads the workflows anew, so that a version just published elsewhere is known.
     fn resolve(self, app: &App) -> Reply<(Request, Arc<Workflows>)> {
-        let text = |time: Value| if let Value::String(text) = time { text } else { time.to_string() };
-        let period = period(&app.config, self.from.map(text).as_deref(), self.to.map(text).as_deref())?;
+        let period = period(&app.config, self.from, self.to)?;
         let workflows = app.poll_workflows()?;
         let workflow = match (self.source, self.workflow) {
             (Some(_), Some(_)) => return Err(Error::usage("give `source` or `workflow`, not both").into()),
-            (Some(source), None) => Some(compile(&source, &app.config)),
+            (Some(source), None) => Some(compile(app, &source)),
             (None, Some(which)) => {
                 let (listed, document) = app.registry()?.show(&which).map_err(not_found)?;
                 Some(Workflow::stored(listed.version.id, &document.content, &document.source, &app.config))
@@ -171,26 +287,28 @@ impl Asked {
     }
 }
 
-pub async fn start(State(app): Shared, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
-    let (request, workflows) = app.work(Pool::Calls, move |app| parse::<Asked>(&body)?.resolve(app)).await?;
-    let job = app.jobs.add(request)?;
-    let shown = job.to_json(true);
+pub async fn start(State(app): Shared, body: JsonBody<Asked>) -> Reply<(StatusCode, Json<Backtrack>)> {
+    let (request, workflows) = app.work(Pool::Calls, move |app| body.parse()?.resolve(app)).await?;
+    let tried = request.workflow.as_ref().map(|workflow| workflow.id().workflow);
+    let active = workflows.active().map(|workflow| workflow.id()).find(|id| Some(id.workflow) == tried);
+    let job = app.jobs.add(request, active.map(|id| id.version))?;
+    let shown = job.in_full();
     tokio::task::spawn_blocking(move || job.run(&app, &workflows));
     Ok((StatusCode::ACCEPTED, Json(shown)))
 }
 
-pub async fn list(State(app): Shared) -> Json<Value> {
-    Json(json!({"items": app.jobs.0.lock().iter().map(|job| job.to_json(false)).collect::<Value>()}))
+pub async fn list(State(app): Shared) -> Json<BacktrackList> {
+    Json(BacktrackList { items: app.jobs.0.lock().iter().map(|job| job.outline()).collect() })
 }
 
-pub async fn one(State(app): Shared, Path(id): Path<u64>) -> Reply {
-    Ok(Json(app.jobs.find(id)?.to_json(true)))
+pub async fn one(State(app): Shared, Path(path): Path<JobPath>) -> Reply<Json<Backtrack>> {
+    Ok(Json(app.jobs.find(path.id)?.in_full()))
 }
 
-pub async fn cancel(State(app): Shared, Path(id): Path<u64>) -> Reply {
-    let job = app.jobs.find(id)?;
+pub async fn cancel(State(app): Shared, Path(path): Path<JobPath>) -> Reply<Json<Backtrack>> {
+    let job = app.jobs.find(path.id)?;
     job.control.cancel();
-    Ok(Json(job.to_json(true)))
+    Ok(Json(job.in_full()))
 }
 
 #[cfg(test)]
@@ -200,14 +318,16 @@ mod tests {
     #[test]
     fn jobs_are_bounded_and_a_running_one_is_never_forgotten() {
         let jobs = Jobs::default();
-        let add = || jobs.add(Request { period: 0..1, workflow: None, verify: false });
+        let add = || jobs.add(Request { period: 0..1, workflow: None, verify: false }, None);
         let first = add().unwrap();
-        for _ in 0..2 * MOST_KEPT {
+        let mut ended = Vec::new();
+        for _ in 0..2 * MAX_KEPT {
             let job = add().unwrap();
             assert!(add().is_err());
             job.findings.lock().end = Some(End { at: 0, outcome: None });
+            ended.push(job.id);
         }
-        assert_eq!(jobs.0.lock().len(), MOST_KEPT);
-        assert!(jobs.find(first.id).is_ok() && jobs.find(first.id + 1).is_err());
+        assert_eq!(jobs.0.lock().len(), MAX_KEPT);
+        assert!(jobs.find(first.id).is_ok() && jobs.find(ended[0]).is_err());
     }
 }

@@ -4,48 +4,67 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout_at};
 use weir_executor::{Workflow, Workflows};
-use weir_runtime::decide::{Answer, Key, Question, Source};
-use weir_schemas::config::Scope;
-use weir_schemas::zone::now;
+use weir_runtime::query::decide::{Answer, Key, Question, Source};
+use weir_schemas::config::{Config, Scope};
+use weir_schemas::time::zone::{CENTURY, now};
 use weir_schemas::{Error, Millis};
 
+use super::time::{self, Time};
+use super::workflows::WorkflowPath;
 use crate::app::{App, Pool, Shared};
+use crate::body::{JsonBody, parse};
 use crate::guard::bearer;
-use crate::problem::{Problem, Reply, parse};
+use crate::openapi::shapes;
+use crate::problem::{Problem, Reply};
 
-const MOST_SCENES: usize = 100;
+const MAX_SCENES: usize = 100;
 const LONGEST_TIMEOUT_MILLIS: i64 = 30_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Asked {
+#[schemars(rename = "Question")]
+pub struct Asked {
+    /// A key of several parts is a list, or its parts joined by `:`.
+    #[schemars(extend("type" = ["string", "number", "array"], "items" = {"type": ["string", "number"]}))]
     key: Value,
+    /// What rules read as `args`.
     args: Option<Map<String, Value>>,
+    /// The event time to decide on. The default is the later of the watermark and the key's newest event.
+    at: Option<Time>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "Decision")]
 pub struct Decided {
+    /// Null if the flow ended in an error.
     result: Option<bool>,
+    /// Which rule had no answer, and why.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     outputs: Map<String, Value>,
+    #[schemars(with = "shapes::Trace")]
     trace: Value,
+    /// `id:version`.
     version: String,
+    /// The time that the window was chosen for.
     as_of: Millis,
+    /// Where the window was read.
+    #[schemars(with = "String", extend("enum" = ["memory", "store"]))]
     source: Source,
 }
 
-pub async fn decide(State(app): Shared, Path(workflow): Path<String>, body: Bytes) -> Reply<Json<Decided>> {
-    let Asked { key, args } = parse(&body)?;
-    let Answer { decision, version, as_of, source } = ask(&app, &workflow, &key_of(&key)?, args).await?;
+pub async fn decide(State(app): Shared, Path(path): Path<WorkflowPath>, body: JsonBody<Asked>) -> Reply<Json<Decided>> {
+    let Asked { key, args, at } = body.parse()?;
+    let at = at.map(|at| event_time(&app.config, &at)).transpose()?;
+    let Answer { decision, version, as_of, source } = ask(&app, &path.id, &key_of(&key)?, args, at).await?;
     Ok(Json(Decided {
         result: decision.result.as_ref().ok().copied(),
         error: decision.result.err(),
@@ -57,18 +76,35 @@ pub async fn decide(State(app): Shared, Path(workflow): Path<String>, body: Byte
     }))
 }
 
-async fn ask(app: &Arc<App>, which: &str, key: &Key, args: Option<Map<String, Value>>) -> Reply<Answer> {
+fn event_time(config: &Config, at: &Time) -> Reply<Millis> {
+    let time = time::parse("at", &at.to_string())?.resolve(config.offset(), now());
+    if !CENTURY.contains(&time) {
+        return Err(Error::usage("`at` must lie in the years 2000 to 2099").into());
+    }
+    Ok(time)
+}
+
+async fn ask(
+    app: &Arc<App>,
+    which: &str,
+    key: &Key,
+    args: Option<Map<String, Value>>,
+    at: Option<Millis>,
+) -> Reply<Answer> {
+    let started = Instant::now();
     let workflows = app.workflows().await?;
     let args = args.map_or(Value::Null, Value::Object);
     let question = Question::new(&app.config, &workflows, active(&workflows, which)?, key, args);
-    let question = question.map_err(Problem::with(StatusCode::UNPROCESSABLE_ENTITY))?;
-    match app.run.as_ref().and_then(|run| question.answer_at_once(run)) {
+    let question = question.map_err(Problem::with(StatusCode::UNPROCESSABLE_ENTITY))?.at(at);
+    let answer = match app.run.as_ref().and_then(|run| question.answer_at_once(run)) {
         Some(answer) => Ok(answer),
         None => {
             app.work(Pool::Calls, move |app| Ok(question.answer(&app.config, app.run.as_deref(), &*app.store()?)?))
                 .await
         }
-    }
+    };
+    app.decision_durations.lock().observe(started.elapsed());
+    answer
 }
 
 /// By id, or else by name.
@@ -106,53 +142,88 @@ struct Credentials {
     client_secret: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// The request of Rengine's Java client. `clientSecret` may hold the token, in place of the header. Its other fields
+/// are ignored.
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Execution {
+pub struct Execution {
     request_id: Option<String>,
+    /// Workflow names.
+    #[schemars(length(min = 1, max = MAX_SCENES))]
     scenes_codes: Vec<String>,
+    /// Milliseconds, for all the workflows together.
     timeout: Option<i64>,
+    /// `key` is the key.
     args: Option<Map<String, Value>>,
 }
 
-pub async fn execute(State(app): Shared, headers: HeaderMap, body: Bytes) -> Reply {
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Executed {
+    code: u16,
+    #[schemars(extend("enum" = ["SUCCESS", "PART_SUCCESS", "FAILED"]))]
+    status: &'static str,
+    request_id: Option<String>,
+    timestamp: Millis,
+    message: String,
+    data: SceneResults,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct SceneResults {
+    request_id: Option<String>,
+    description: String,
+    results: Vec<SceneResult>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct SceneResult {
+    scenes_code: String,
+    /// It ran without an error.
+    success: bool,
+    /// `result`, and the outputs.
+    value_map: Map<String, Value>,
+    reason: Option<String>,
+}
+
+pub async fn execute(State(app): Shared, headers: HeaderMap, body: JsonBody<Execution>) -> Reply<Json<Executed>> {
     // Parsed apart, so that no error quotes the secret, and so that a stranger is told nothing of the rest.
-    let credentials = parse::<Credentials>(&body);
+    let credentials = parse::<Credentials>(&body.bytes);
     let secret = credentials.as_ref().ok().and_then(|it| it.client_secret.as_deref()).filter(|it| !it.is_empty());
     app.tokens.check(bearer(&headers).or(secret), Scope::Decide)?;
-    let Execution { request_id, scenes_codes, timeout, args } = parse(&body)?;
-    if !(1..=MOST_SCENES).contains(&scenes_codes.len()) {
-        Err(Error::usage(format!("`scenesCodes` must name 1 to {MOST_SCENES} workflows")))?;
+    let Execution { request_id, scenes_codes, timeout, args } = body.parse()?;
+    if !(1..=MAX_SCENES).contains(&scenes_codes.len()) {
+        Err(Error::usage(format!("`scenesCodes` must name 1 to {MAX_SCENES} workflows")))?;
     }
     let timeout =
         timeout.filter(|millis| (1..LONGEST_TIMEOUT_MILLIS).contains(millis)).unwrap_or(LONGEST_TIMEOUT_MILLIS);
     let deadline = Instant::now() + Duration::from_millis(timeout.unsigned_abs());
     let mut results = Vec::new();
-    for code in &scenes_codes {
-        let outcome = timeout_at(deadline, scene(&app, code, args.as_ref())).await;
+    for scenes_code in scenes_codes {
+        let outcome = timeout_at(deadline, scene(&app, &scenes_code, args.as_ref())).await;
         results.push(match outcome.unwrap_or_else(|_| Err(format!("no answer within {timeout} ms"))) {
-            Ok(values) => json!({"scenesCode": code, "success": true, "valueMap": values, "reason": null}),
-            Err(reason) => json!({"scenesCode": code, "success": false, "valueMap": {}, "reason": reason}),
+            Ok(value_map) => SceneResult { scenes_code, success: true, value_map, reason: None },
+            Err(reason) => SceneResult { scenes_code, success: false, value_map: Map::new(), reason: Some(reason) },
         });
     }
-    let succeeded = results.iter().filter(|result| result["success"] == true).count();
+    let succeeded = results.iter().filter(|result| result.success).count();
     let status = match succeeded {
         0 => "FAILED",
         all if all == results.len() => "SUCCESS",
         _ => "PART_SUCCESS",
     };
     let description = format!("{succeeded} of {} workflows ran without an error", results.len());
-    Ok(Json(json!({
-        "code": 200, "status": status, "requestId": request_id, "timestamp": now(), "message": description,
-        "data": {"requestId": request_id, "description": description, "results": results},
-    })))
+    let data = SceneResults { request_id: request_id.clone(), description: description.clone(), results };
+    Ok(Json(Executed { code: 200, status, request_id, timestamp: now(), message: description, data }))
 }
 
 /// The `valueMap`, or why there is none.
 async fn scene(app: &Arc<App>, code: &str, args: Option<&Map<String, Value>>) -> Result<Map<String, Value>, String> {
     let reason = |problem: Problem| problem.message().to_owned();
     let key = key_of(args.and_then(|args| args.get("key")).ok_or("`args.key` is missing")?).map_err(reason)?;
-    let mut decision = ask(app, code, &key, args.cloned()).await.map_err(reason)?.decision;
+    let mut decision = ask(app, code, &key, args.cloned(), None).await.map_err(reason)?.decision;
     decision.outputs.insert("result".into(), decision.result?.into());
     Ok(decision.outputs)
 }

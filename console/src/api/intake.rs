@@ -1,4 +1,4 @@
-//! Records on their way into the live run. A 2xx answer is given only once they are durable.
+//! Records on their way into the live run, or into a cluster's topic. A 2xx answer is given only once they are durable.
 
 use std::collections::HashSet;
 use std::io::Cursor;
@@ -7,43 +7,132 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{FromRequest, Path, Request, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use weir_ingest::files::Reader;
 use weir_ingest::parse::Parser;
 use weir_ingest::record::{Item, Position, Record};
-use weir_runtime::counts::Counts;
-use weir_runtime::live::{Handle, Refusal, Submission};
-use weir_runtime::replay::{is_replayed, reread};
-use weir_schemas::table::Tables;
-use weir_schemas::zone::now;
+use weir_ingest::source::files::Reader;
+use weir_ingest::source::kafka::ForwardError;
+use weir_runtime::checkpoint::counts::Counts;
+use weir_runtime::tools::replay::{is_replayed, reread};
+use weir_runtime::worker::{Handle, Refusal, Submission};
+use weir_schemas::time::zone::now;
 use weir_schemas::{Error, ErrorKind};
 
-use super::workflows::unprocessable;
+use super::rows::{RejectPath, find_reject};
 use crate::app::{App, Pool, Shared};
+use crate::body::JsonBody;
 use crate::guard::busy;
-use crate::problem::{Problem, Reply, parse};
+use crate::openapi::{Input, Operation, Output, Schemas};
+use crate::problem::{Problem, Reply, unprocessable};
 
-/// A body is one commit. These bound one that is compressed, or is made of tiny records.
-const MOST_RECORDS: usize = 100_000;
-const MOST_PARSED_BYTES: usize = 32 << 20;
-const MOST_REJECTS_SHOWN: usize = 20;
+/// A body is held until it is committed. These bound one that is compressed, or is made of tiny records.
+const MAX_RECORDS: usize = 100_000;
+const MAX_PARSED_BYTES: usize = 32 << 20;
+const MAX_REJECTS_SHOWN: usize = 20;
 const CHUNK: usize = 64 << 10;
-const RECEIPT_PATIENCE: Duration = Duration::from_secs(30);
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub async fn send(State(app): Shared, body: Bytes) -> Reply {
-    taker(&app)?;
+/// A body of records, in any form that a file may have.
+pub struct Records(Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Records {
+    type Rejection = BytesRejection;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, BytesRejection> {
+        Ok(Self(Bytes::from_request(request, state).await?))
+    }
+}
+
+impl Input for Records {
+    fn describe(operation: &mut Operation, _: &mut Schemas) {
+        let source = json!({"principals": ["boiler-1"]});
+        let event = json!({"type": "iot_temp_warn", "observedTime": 1665931162567_u64, "body": "69", "source": source});
+        operation.request_body = Some(json!({
+            "description": "One event, an array, or JSON Lines; 8 MiB at most.",
+            "required": true,
+            "content": {
+                "application/json": {"schema": {"examples": [event]}},
+                "application/x-ndjson": {"schema": {"type": "string"}},
+            },
+        }));
+    }
+}
+
+/// What became of a body: read = stored + duplicate + rejected + empty.
+#[derive(Serialize, JsonSchema)]
+pub struct Receipt {
+    read: u64,
+    stored: u64,
+    duplicate: u64,
+    rejected: u64,
+    empty: u64,
+    /// The first 20.
+    rejects: Vec<Rejection>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Rejection {
+    reason: &'static str,
+    detail: String,
+    origin: String,
+}
+
+/// What a cluster answers.
+#[derive(Serialize, JsonSchema)]
+pub struct Accepted {
+    /// How many records Kafka now has. They are read, and may be rejected, later.
+    accepted: usize,
+}
+
+/// The answer to a body of records.
+pub enum Taken {
+    Stored(Json<Receipt>),
+    Forwarded(Json<Accepted>),
+}
+
+impl IntoResponse for Taken {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Stored(receipt) => receipt.into_response(),
+            Self::Forwarded(accepted) => (StatusCode::ACCEPTED, accepted).into_response(),
+        }
+    }
+}
+
+impl Output for Taken {
+    fn content(schemas: &mut Schemas) -> Value {
+        Json::<Receipt>::content(schemas)
+    }
+}
+
+pub async fn send(State(app): Shared, Records(body): Records) -> Reply<Taken> {
+    may_send(&app)?;
+    if app.config.cluster.is_some() {
+        return Ok(Taken::Forwarded(app.work(Pool::Forwarding, move |app| forward(app, body)).await?));
+    }
     let submitted = app.work(Pool::Parsing, move |app| {
         let record = record_of(body, app.parser()?)?;
         let rejects = rejects_in(&record.items);
         Ok((submit(app, Submission::Record(record), None)?, rejects))
     });
     let (receipt, rejects) = submitted.await?;
-    answer(receipt, rejects).await
+    answer(receipt, rejects).await.map(Taken::Stored)
+}
+
+fn forward(app: &App, body: Bytes) -> Reply<Json<Accepted>> {
+    match app.forwarder()?.send(body.into(), MAX_RECORDS, MAX_PARSED_BYTES) {
+        Ok(accepted) => Ok(Json(Accepted { accepted })),
+        Err(ForwardError::TooLarge(error)) => Err(Problem::with(StatusCode::PAYLOAD_TOO_LARGE)(error)),
+        Err(ForwardError::Other(error)) => Err(error.into()),
+    }
 }
 
 /// A body is read as a file is.
@@ -56,9 +145,9 @@ fn record_of(body: Bytes, parser: &Parser) -> Reply<Record> {
     while let Some(record) = reader.read(parser, || whole.received).map_err(unreadable)? {
         bytes += record.bytes();
         whole.items.extend(record.items);
-        if whole.items.len() > MOST_RECORDS || bytes > MOST_PARSED_BYTES {
+        if whole.items.len() > MAX_RECORDS || bytes > MAX_PARSED_BYTES {
             let message =
-                format!("the body holds over {MOST_RECORDS} records, or {} MiB of rows", MOST_PARSED_BYTES >> 20);
+                format!("the body holds over {MAX_RECORDS} records, or {} MiB of rows", MAX_PARSED_BYTES >> 20);
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, message).hint("send less at a time"));
         }
     }
@@ -68,17 +157,23 @@ fn record_of(body: Bytes, parser: &Parser) -> Reply<Record> {
     Ok(whole)
 }
 
-fn rejects_in(items: &[Item]) -> Vec<Value> {
-    let rejects = items.iter().filter_map(|item| if let Item::Reject(reject) = item { Some(reject) } else { None });
-    let shown = rejects.take(MOST_REJECTS_SHOWN);
+fn rejects_in(items: &[Item]) -> Vec<Rejection> {
+    let mut shown = Vec::new();
+    for item in items {
+        if let Item::Reject(reject) = item
+            && shown.len() < MAX_REJECTS_SHOWN
+        {
+            let (detail, origin) = (reject.detail.clone(), reject.origin.clone());
+            shown.push(Rejection { reason: reject.reason.name(), detail, origin });
+        }
+    }
     shown
-        .map(|reject| json!({"reason": reject.reason.name(), "detail": reject.detail, "origin": reject.origin}))
-        .collect()
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Correction {
+pub struct Correction {
+    /// The corrected record. The default is the stored one.
     payload: Option<String>,
 }
 
@@ -95,17 +190,20 @@ impl Drop for Claim {
     }
 }
 
-pub async fn replay(State(app): Shared, Path(row): Path<String>, body: Bytes) -> Reply {
+pub async fn replay(
+    State(app): Shared,
+    Path(RejectPath { row }): Path<RejectPath>,
+    body: JsonBody<Correction>,
+) -> Reply<Json<Receipt>> {
     let receipt = app.work(Pool::Calls, move |app| {
-        let Correction { payload } = parse(&body)?;
+        let Correction { payload } = body.parse()?;
         taker(app)?;
         let taken = |when| Problem::new(StatusCode::CONFLICT, format!("the reject {row} {when} replayed"));
         if !app.replaying.lock().insert(row.clone()) {
             return Err(taken("is being"));
         }
         let claim = Claim { row: row.clone(), all: app.replaying.clone() };
-        let reject = app.store()?.get(&Tables::of(&app.config).rejects, std::slice::from_ref(&row))?.pop().flatten();
-        let reject = reject.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no reject {row}")))?;
+        let reject = find_reject(app, &row)?;
         if is_replayed(&reject) {
             return Err(taken("has been"));
         }
@@ -114,19 +212,31 @@ pub async fn replay(State(app): Shared, Path(row): Path<String>, body: Bytes) ->
                 Error::usage(format!("it is still rejected, as {}", again.reason.name())).detail(again.detail),
             )
         })?;
+        // A reject can be replayed only once, and this would use it up for nothing.
+        if items.iter().all(|item| matches!(item, Item::Empty)) {
+            return Err(unprocessable(Error::usage("the payload holds no event").hint("give the corrected record")));
+        }
         submit(app, Submission::Replay { reject: Box::new(reject), items }, Some(claim))
     });
     answer(receipt.await?, Vec::new()).await
 }
 
-/// The run, if it takes records.
-fn taker(app: &App) -> Reply<&Handle> {
+/// Whether this process takes events. Any instance of a cluster does, whatever its share of the work.
+pub fn may_send(app: &App) -> Reply<()> {
+    match &app.run {
+        Some(run) if app.config.cluster.is_some() && run.stopping_for().is_none() => Ok(()),
+        _ => taker(app).map(drop),
+    }
+}
+
+/// The run, if records can be handed straight to its task.
+pub fn taker(app: &App) -> Reply<&Handle> {
     let (message, hint) = match &app.run {
-        _ if app.config.cluster.is_some() => {
-            ("a cluster takes events only from Kafka", "send them to its source topic")
-        }
         None => ("`weir serve` has no pipeline, so it takes no events", "send them to `weir run --listen`"),
         Some(run) if run.stopping_for().is_some() => ("weir is stopping", "send them again once it is back"),
+        Some(_) if app.config.cluster.is_some() => {
+            ("a running cluster replays no rejects", "send the corrected record, or stop it and run `weir replay`")
+        }
         Some(run) if run.is_working() => return Ok(run),
         Some(run) if run.is_standing_by() => ("this process is a standby", "send them to the one that holds the store"),
         Some(_) => ("weir is starting", "send them again"),
@@ -148,11 +258,10 @@ fn submit(app: &App, submission: Submission, claim: Option<Claim>) -> Reply<ones
     }
 }
 
-async fn answer(receipt: oneshot::Receiver<Counts>, rejects: Vec<Value>) -> Reply {
-    let cause = match tokio::time::timeout(RECEIPT_PATIENCE, receipt).await {
+async fn answer(receipt: oneshot::Receiver<Counts>, rejects: Vec<Rejection>) -> Reply<Json<Receipt>> {
+    let cause = match tokio::time::timeout(RECEIPT_TIMEOUT, receipt).await {
         Ok(Ok(Counts { read, stored, duplicate, rejected, empty, .. })) => {
-            return Ok(Json(json!({"read": read, "stored": stored, "duplicate": duplicate, "rejected": rejected,
-                "empty": empty, "rejects": rejects})));
+            return Ok(Json(Receipt { read, stored, duplicate, rejected, empty, rejects }));
         }
         Ok(Err(_)) => "the run ended first",
         Err(_) => "the store has not confirmed them within 30 s",

@@ -7,10 +7,11 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use weir_ingest::record::Reason;
-use weir_runtime::counts::Counts;
-use weir_runtime::live::Report;
+use weir_runtime::checkpoint::counts::Counts;
+use weir_runtime::worker::{Report, SourceReport, Totals};
 use weir_schemas::Millis;
 use weir_schemas::config::Config;
+use weir_support::Histogram;
 
 use crate::app::Shared;
 
@@ -27,6 +28,16 @@ impl Page {
         for (labels, value) in sums {
             let _ = writeln!(self.0, "weir_{name}{labels} {value}");
         }
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
+        let _ = writeln!(self.0, "# HELP weir_{name} {help}\n# TYPE weir_{name} histogram");
+        for (bound, count) in histogram.cumulative() {
+            let _ = writeln!(self.0, "weir_{name}_bucket{{le=\"{}\"}} {count}", bound.as_secs_f64());
+        }
+        let (count, sum) = (histogram.count(), histogram.sum().as_secs_f64());
+        let _ = writeln!(self.0, "weir_{name}_bucket{{le=\"+Inf\"}} {count}");
+        let _ = writeln!(self.0, "weir_{name}_sum {sum}\nweir_{name}_count {count}");
     }
 }
 
@@ -50,17 +61,20 @@ fn seconds(time: Millis) -> f64 {
 
 pub async fn scrape(State(app): Shared) -> impl IntoResponse {
     let mut page = Page::default();
+    let decisions = app.decision_durations.lock().clone();
+    page.histogram("decision_duration_seconds", "How long decisions took.", &decisions);
     page.metric("store_up", "Whether the store answers.", [plain(app.is_store_up().into())]);
     if let Some(run) = &app.run {
-        let reports = run.reports();
-        counters(&mut page, &app.config, &run.counts());
-        tasks(&mut page, &app.config, &reports);
-        notifications(&mut page, &reports);
+        let totals = run.totals();
+        records(&mut page, &app.config, &totals.counts);
+        work(&mut page, &totals);
+        tasks(&mut page, &run.reports());
+        source(&mut page, &run.source());
     }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
 }
 
-fn counters(page: &mut Page, config: &Config, counts: &Counts) {
+fn records(page: &mut Page, config: &Config, counts: &Counts) {
     let Counts { stored, duplicate, rejected, empty, .. } = *counts;
     let outcomes = [("stored", stored), ("duplicate", duplicate), ("rejected", rejected), ("empty", empty)];
     let outcomes = outcomes.map(|(outcome, count)| sample(&[("outcome", outcome)], count));
@@ -77,35 +91,38 @@ fn counters(page: &mut Page, config: &Config, counts: &Counts) {
     page.metric("alerts_fired_total", "Episodes fired.", [plain(counts.alerts)]);
 }
 
-fn tasks(page: &mut Page, config: &Config, reports: &BTreeMap<String, Report>) {
+fn work(page: &mut Page, totals: &Totals) {
+    let commits = &totals.commit_durations;
+    page.metric("commits_total", "Commits that are in the tables.", [plain(commits.count())]);
+    page.histogram("commit_duration_seconds", "How long commits took to reach the tables.", commits);
+    let last = totals.last_commit.map(|time| (String::new(), seconds(time)));
+    page.metric("last_commit_timestamp_seconds", "The wall clock at the last commit.", last);
+    let errors = totals.workflow_errors.iter().map(|(id, count)| sample(&[("workflow", &id.to_string())], *count));
+    page.metric("workflow_errors_total", "Expressions of each workflow that had no answer.", errors);
+    let ended = totals.notifications.iter();
+    let ended = ended.map(|((sink, outcome), count)| sample(&[("sink", sink), ("outcome", outcome)], *count));
+    page.metric("notifications_total", "Notifications that have left the queue, by how.", ended);
+}
+
+/// The gauges of the tasks that this process has now.
+fn tasks(page: &mut Page, reports: &BTreeMap<String, Report>) {
     let all = || reports.values();
     page.metric("alerts_firing", "Episodes that are firing.", all().map(|it| plain(it.progress.firing as u64)));
-    page.metric("commits_total", "Commits that are in the tables.", all().map(|it| plain(it.commits)));
-    let last = all().filter_map(|it| it.last_commit).max().map(|time| (String::new(), seconds(time)));
-    page.metric("last_commit_timestamp_seconds", "The wall clock at the last commit.", last);
     let watermarks =
         reports.iter().filter_map(|(task, it)| Some((labels(&[("task", task)]), seconds(it.progress.watermark?))));
     page.metric("watermark_timestamp_seconds", "The event time that each task has reached.", watermarks);
-    // The position in a file is in bytes.
-    let of_kafka = all().flat_map(|it| &it.progress.partitions).filter(|it| it.name.ends_with(']'));
-    let lags = of_kafka.filter(|_| config.source.kafka.is_some());
-    let lags = lags.filter_map(|it| Some(sample(&[("partition", &it.name)], it.end?.saturating_sub(it.position))));
-    page.metric("partition_lag_records", "Records of each Kafka partition that are not yet committed.", lags);
     let open = all().flat_map(|it| &it.progress.aggregations);
     let open = open.map(|(name, frontier)| sample(&[("aggregation", name)], frontier.open_keys as u64));
     page.metric("open_windows", "Keys that have an open window.", open);
-    let errors = all().flat_map(|it| &it.remarks.workflow_errors);
-    let errors = errors.map(|it| sample(&[("workflow", &it.version.workflow.to_string())], it.count));
-    page.metric("workflow_errors_total", "Expressions of each workflow that had no answer.", errors);
+    let queued = all().flat_map(|it| &it.notifications).map(|sink| sample(&[("sink", &sink.name)], sink.queued));
+    page.metric("notifications_queued", "Notifications that wait to be sent.", queued);
 }
 
-fn notifications(page: &mut Page, reports: &BTreeMap<String, Report>) {
-    let sinks = || reports.values().flat_map(|report| &report.notifications);
-    let queued = sinks().map(|sink| sample(&[("sink", &sink.name)], sink.queued));
-    page.metric("notifications_queued", "Notifications that wait to be sent.", queued);
-    let ended = sinks().flat_map(|sink| {
-        [("sent", sink.sent), ("rejected", sink.rejected), ("dropped", sink.dropped)]
-            .map(|(outcome, count)| sample(&[("sink", &sink.name), ("outcome", outcome)], count))
-    });
-    page.metric("notifications_total", "Notifications that have left the queue, by how.", ended);
+fn source(page: &mut Page, source: &SourceReport) {
+    let is_up = source.is_up.map(|is_up| plain(is_up.into()));
+    page.metric("source_up", "Whether every partition of every broker answers.", is_up);
+    let skipped = [plain(source.skipped)];
+    page.metric("source_skipped_records_total", "Kafka records that were deleted before they were read.", skipped);
+    let lags = source.lags.iter().map(|(partition, lag)| sample(&[("partition", partition)], *lag));
+    page.metric("partition_lag_records", "Records of each Kafka partition that are not yet committed.", lags);
 }

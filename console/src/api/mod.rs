@@ -2,10 +2,14 @@
 
 pub mod backtracks;
 pub mod decide;
+pub mod drafts;
 pub mod intake;
 pub mod lookups;
 pub mod metrics;
 pub mod probes;
+pub mod rows;
 pub mod series;
 pub mod status;
+mod time;
+mod workflow_files;
 pub mod workflows;

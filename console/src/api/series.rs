@@ -1,83 +1,70 @@
-//! The types and keys to choose from: those with rows in an aggregation's newest windows.
+//! The types and keys to choose from: those that an aggregation has rows for.
 
-use std::collections::{BTreeSet, HashSet};
-use std::ops::ControlFlow;
+use std::collections::BTreeSet;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use serde::Deserialize;
-use serde_json::json;
-use weir_runtime::lookup::{Filter, Lookup, Subject};
-use weir_runtime::snapshot::Snapshot;
-use weir_schemas::grid::Index;
-use weir_schemas::table::dws;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_runtime::query::series::{self, Found, Search};
+use weir_schemas::Millis;
 
-use super::lookups::limit;
-use crate::app::{App, Pool, Shared};
+use super::lookups::{LARGEST_LIMIT, limit};
+use crate::app::{Pool, Shared};
 use crate::problem::Reply;
 
-const RECENT_WINDOWS: Index = 24;
-const MOST_ROWS_READ: usize = 50_000;
-const MOST_TYPES: usize = 1000;
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Asked {
+pub struct SeriesQuery {
+    /// The default is the first.
     aggregation: Option<String>,
     #[serde(rename = "type")]
     event_type: Option<String>,
+    /// Text in the key. A key that is exactly this comes first.
     #[serde(default)]
     contains: String,
+    /// The default is 100.
+    #[schemars(range(min = 1, max = LARGEST_LIMIT))]
     limit: Option<usize>,
 }
 
-pub async fn list(State(app): Shared, Query(asked): Query<Asked>) -> Reply {
-    app.work(Pool::Scans, move |app| recent(app, &asked)).await
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SeriesList {
+    items: Vec<Series>,
+    /// The types of all rows that were read, whether or not they fit the search.
+    types: BTreeSet<String>,
+    /// Whether more series may fit.
+    truncated: bool,
+    /// Whether there may be more types.
+    more_types: bool,
 }
 
-fn recent(app: &App, asked: &Asked) -> Reply {
-    let (limit, store) = (limit(asked.limit)?, app.store()?);
-    let lookup = |period| {
-        Lookup::new(
-            &app.config,
-            Subject::Windows,
-            Filter { period, aggregation: asked.aggregation.clone(), ..Filter::default() },
-        )
-    };
-    // This also refuses an unknown aggregation.
-    lookup(0..0)?;
-    let named = app.config.aggregations.iter().find(|each| asked.aggregation.as_ref() == Some(&each.name));
-    let aggregation = named.unwrap_or(&app.config.aggregations[0]);
-    let grid = app.config.grid(aggregation);
-    let newest = Snapshot::read(&*store)?.windows().get(&aggregation.name).and_then(|frontier| frontier.newest);
+/// One key and type.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Series {
+    #[serde(rename = "type")]
+    event_type: String,
+    key: String,
+    /// Of its newest window.
+    window_start: Millis,
+    /// Events in that window.
+    count: i64,
+}
 
-    let (mut items, mut types, mut seen) = (Vec::new(), BTreeSet::new(), HashSet::new());
-    let (mut rows_read, mut truncated) = (0, false);
-    for index in newest.into_iter().flat_map(|newest| (newest + 1 - RECENT_WINDOWS..=newest).rev()) {
-        lookup(grid.start(index)..grid.start(index + 1))?.scan(&*store, &mut |row| {
-            let cells = row.cells();
-            let (event_type, key) = (cells.text(dws::TYPE), cells.text(dws::PRINCIPALS));
-            if types.len() < MOST_TYPES && !types.contains(event_type) {
-                types.insert(event_type.to_owned());
-            }
-            let series = row.key.split_once(':').unwrap_or_default().1;
-            let is_wanted =
-                asked.event_type.as_ref().is_none_or(|it| it == event_type) && key.contains(&asked.contains);
-            if is_wanted && !seen.contains(series) {
-                truncated |= items.len() == limit;
-                if !truncated {
-                    seen.insert(series.to_owned());
-                    items.push(json!({"type": event_type, "key": key, "windowStart": grid.start(index),
-                        "count": cells.int(dws::COUNT)}));
-                }
-            }
-            rows_read += 1;
-            if rows_read < MOST_ROWS_READ { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        if rows_read >= MOST_ROWS_READ {
-            truncated = true;
-            break;
-        }
+pub async fn list(State(app): Shared, Query(query): Query<SeriesQuery>) -> Reply<Json<SeriesList>> {
+    let search = Search {
+        aggregation: query.aggregation,
+        event_type: query.event_type,
+        contains: query.contains,
+        limit: limit(query.limit)?,
+    };
+    let found = app.work(Pool::Scans, move |app| Ok(series::search(&app.config, &*app.store()?, &search)?));
+    let Found { items: found, types, truncated, more_types } = found.await?;
+    let mut items = Vec::new();
+    for series::Series { event_type, key, window_start, count } in found {
+        items.push(Series { event_type, key, window_start, count });
     }
-    Ok(Json(json!({"items": items, "types": types, "truncated": truncated})))
+    Ok(Json(SeriesList { items, types, truncated, more_types }))
 }

@@ -1,74 +1,130 @@
-//! Workflow versions and drafts. A draft has no folder, so it can name no file; and workflows never read the environment.
+//! Published workflows: their versions, and which of them run.
+
+use std::collections::BTreeSet;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use weir_executor::Workflow;
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use weir_runtime::registry::{Listed, Registry};
-use weir_runtime::rehearsal;
-use weir_schemas::config::Config;
 use weir_schemas::window::{Standing, VersionId};
-use weir_schemas::{Error, Result};
+use weir_schemas::{Error, Millis};
 
-use crate::app::{Pool, Shared};
-use crate::problem::{Problem, Reply, parse};
+use super::workflow_files::WorkflowFiles;
+use crate::app::{App, Pool, Shared};
+use crate::body::JsonBody;
+use crate::problem::{Problem, Reply};
 
-/// Stands for the file's name in errors.
-pub const DRAFT: &str = "draft";
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Draft {
-    source: String,
-    shadow: Option<bool>,
+#[derive(Deserialize, JsonSchema)]
+pub struct WorkflowPath {
+    /// The workflow's id or name.
+    #[schemars(length(min = 1), example = &"1")]
+    pub id: String,
 }
 
-impl Draft {
-    /// From JSON, or from the bare YAML if the request says that it is.
-    fn read(headers: &HeaderMap, body: &[u8]) -> Reply<Self> {
-        if !headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).is_some_and(|it| it.contains("yaml")) {
-            return parse(body);
+#[derive(Deserialize, JsonSchema)]
+pub struct VersionPath {
+    /// The workflow's id or name.
+    #[schemars(length(min = 1), example = &"1")]
+    id: String,
+    #[schemars(example = 1)]
+    version: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WorkflowList {
+    items: Vec<Workflow>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Workflow {
+    id: u64,
+    /// That of the active version, or else of the newest.
+    name: String,
+    active: Option<u32>,
+    shadow: Option<u32>,
+    /// Whether a file in a `workflows` folder has published it, here or in another process.
+    from_file: bool,
+    /// The file in this process's `workflows` folder that has its id.
+    file: Option<String>,
+    /// Oldest first.
+    versions: Vec<Version>,
+}
+
+impl Workflow {
+    /// `versions` are all those of one workflow, and are not empty.
+    fn new(versions: &[Listed], files: &WorkflowFiles, from_files: &BTreeSet<u64>) -> Self {
+        let running_as = |standing| versions.iter().find(|listed| listed.standing == standing);
+        let (active, shadow) = (running_as(Standing::Active), running_as(Standing::Shadow));
+        let shown = &active.unwrap_or(&versions[versions.len() - 1]).version;
+        Self {
+            id: shown.id.workflow,
+            name: shown.name.clone(),
+            active: active.map(|listed| listed.version.id.version),
+            shadow: shadow.map(|listed| listed.version.id.version),
+            from_file: from_files.contains(&shown.id.workflow),
+            file: files.of(shown.id.workflow).next().map(|file| file.name()),
+            versions: versions.iter().map(Version::new).collect(),
         }
-        let source = str::from_utf8(body).map_err(|cause| Error::usage("the body is not UTF-8").detail(cause))?;
-        Ok(Self { source: source.into(), shadow: None })
-    }
-
-    fn compile(&self, config: &Config) -> Result<Workflow> {
-        let workflow = compile(&self.source, config)?;
-        let Some(shadow) = self.shadow.filter(|shadow| *shadow != workflow.is_shadow()) else { return Ok(workflow) };
-        let mut content = workflow.content().clone();
-        content["shadow"] = shadow.into();
-        Workflow::stored(workflow.id(), &content, &self.source, config)
     }
 }
 
-pub fn compile(source: &str, config: &Config) -> Result<Workflow> {
-    Workflow::parse(DRAFT, source, None, config)
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    id: u64,
+    version: u32,
+    name: String,
+    #[schemars(extend("enum" = ["active", "shadow", "inactive"]))]
+    state: &'static str,
+    /// Whether it was published as a shadow.
+    shadow: bool,
+    published_at: Millis,
 }
 
-pub fn unprocessable(error: Error) -> Problem {
-    Problem::with(StatusCode::UNPROCESSABLE_ENTITY)(error)
+impl Version {
+    fn new(Listed { version, standing, .. }: &Listed) -> Self {
+        Self {
+            id: version.id.workflow,
+            version: version.id.version,
+            name: version.name.clone(),
+            state: standing.name(),
+            shadow: version.shadow,
+            published_at: version.published_at,
+        }
+    }
 }
 
-fn conflict(error: Error) -> Problem {
-    Problem::with(StatusCode::CONFLICT)(error)
+#[derive(Serialize, JsonSchema)]
+pub struct VersionText {
+    #[serde(flatten)]
+    version: Version,
+    /// As it was written.
+    source: String,
+    /// Canonical, with defaults and `params` filled in. As JSON text it is a valid source.
+    #[schemars(with = "Map<String, Value>")]
+    content: Value,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Activation {
+    version: u32,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Disabling {
+    /// Whether to stop the shadow alone.
+    #[serde(default)]
+    shadow: bool,
 }
 
 pub fn not_found(error: Error) -> Problem {
     Problem::with(StatusCode::NOT_FOUND)(Error { hint: Some("GET /api/v1/workflows lists them".into()), ..error })
-}
-
-/// One workflow, from all its versions.
-fn describe(versions: &[Listed]) -> Value {
-    let in_role = |standing| versions.iter().find(|listed| listed.standing == standing).map(|listed| &listed.version);
-    let shown = in_role(Standing::Active).or(versions.last().map(|listed| &listed.version));
-    let [active, shadow] = [Standing::Active, Standing::Shadow].map(|role| in_role(role).map(|it| it.id.version));
-    json!({"id": shown.map(|it| it.id.workflow), "name": shown.map(|it| &it.name), "active": active, "shadow": shadow,
-        "versions": versions.iter().map(Listed::to_json).collect::<Value>()})
 }
 
 fn id_of(registry: &Registry, which: &str) -> Reply<u64> {
@@ -79,113 +135,75 @@ fn id_of(registry: &Registry, which: &str) -> Reply<u64> {
     Ok(registry.show(which).map_err(not_found)?.0.version.id.workflow)
 }
 
-fn current(registry: &Registry, id: u64) -> Reply {
-    let mut versions = registry.list()?;
-    versions.retain(|listed| listed.version.id.workflow == id);
-    Ok(Json(describe(&versions)))
-}
-
-pub async fn list(State(app): Shared) -> Reply {
-    let versions = app.work(Pool::Calls, |app| Ok(app.registry()?.list()?)).await?;
+/// Blocks.
+fn all(app: &App) -> Reply<Vec<Workflow>> {
+    let registry = app.registry()?;
+    let (versions, from_files) = (registry.list()?, registry.published_by_files()?);
+    let files = WorkflowFiles::read(&app.config);
     let workflows = versions.chunk_by(|a, b| a.version.id.workflow == b.version.id.workflow);
-    Ok(Json(json!({"items": workflows.map(describe).collect::<Value>()})))
+    Ok(workflows.map(|versions| Workflow::new(versions, &files, &from_files)).collect())
 }
 
-pub async fn one(State(app): Shared, Path(which): Path<String>) -> Reply {
-    let found = app.work(Pool::Calls, move |app| {
-        let registry = app.registry()?;
-        current(&registry, id_of(&registry, &which)?)
-    });
-    found.await
+/// Blocks.
+fn current(app: &App, id: u64) -> Reply<Json<Workflow>> {
+    let found = all(app)?.into_iter().find(|workflow| workflow.id == id);
+    found.map(Json).ok_or_else(|| not_found(Error::usage(format!("there is no workflow {id}"))))
 }
 
-pub async fn version(State(app): Shared, Path((which, version)): Path<(String, u32)>) -> Reply {
+pub async fn list(State(app): Shared) -> Reply<Json<WorkflowList>> {
+    Ok(Json(WorkflowList { items: app.work(Pool::Calls, all).await? }))
+}
+
+pub async fn one(State(app): Shared, Path(path): Path<WorkflowPath>) -> Reply<Json<Workflow>> {
+    app.work(Pool::Calls, move |app| current(app, id_of(&app.registry()?, &path.id)?)).await
+}
+
+pub async fn version(State(app): Shared, Path(path): Path<VersionPath>) -> Reply<Json<VersionText>> {
     let found = app.work(Pool::Calls, move |app| {
         let registry = app.registry()?;
-        let id = VersionId { workflow: id_of(&registry, &which)?, version };
+        let id = VersionId { workflow: id_of(&registry, &path.id)?, version: path.version };
         registry.show(&id.to_string()).map_err(not_found)
     });
     let (listed, document) = found.await?;
-    let mut shown = listed.to_json();
-    (shown["source"], shown["content"]) = (document.source.into(), document.content);
-    Ok(Json(shown))
+    Ok(Json(VersionText { version: Version::new(&listed), source: document.source, content: document.content }))
 }
 
-pub async fn check(State(app): Shared, headers: HeaderMap, body: Bytes) -> Reply {
-    let checked = app.work(Pool::Compiling, move |app| {
-        Ok(match Draft::read(&headers, &body)?.compile(&app.config) {
-            Ok(workflow) => json!({"ok": true, "errors": [], "warnings": workflow.warnings(), "workflow": {
-                "id": workflow.id().workflow, "name": workflow.name(), "subject": workflow.subject().to_string(),
-                "tests": workflow.tests().len()}}),
-            Err(error) => json!({"ok": false, "errors": [located(&error)], "warnings": [], "workflow": null}),
-        })
-    });
-    checked.await.map(Json)
-}
-
-/// Takes apart `draft:LINE: message`.
-fn located(error: &Error) -> Value {
-    let parts = error.message.strip_prefix(DRAFT).and_then(|rest| rest.strip_prefix(':')?.split_once(": "));
-    let parts = parts.and_then(|(line, message)| Some((Some(line.parse::<usize>().ok()?), message)));
-    let (line, message) = parts.unwrap_or((None, &error.message));
-    json!({"line": line, "message": message, "hint": error.hint})
-}
-
-pub async fn test(State(app): Shared, headers: HeaderMap, body: Bytes) -> Reply {
-    let outcomes = app.work(Pool::Compiling, move |app| {
-        let workflow = compile(&Draft::read(&headers, &body)?.source, &app.config);
-        workflow.and_then(|workflow| rehearsal::run(&workflow, &app.config)).map_err(unprocessable)
-    });
-    let outcomes = outcomes.await?;
-    let tests = outcomes.iter().map(|it| json!({"name": it.test, "passed": it.passed, "problems": it.problems()}));
-    Ok(Json(json!({"passed": outcomes.iter().all(|it| it.passed), "tests": tests.collect::<Value>()})))
-}
-
-pub async fn publish(State(app): Shared, headers: HeaderMap, body: Bytes) -> Reply<(StatusCode, Json<Value>)> {
-    let workflow =
-        app.work(Pool::Compiling, move |app| Draft::read(&headers, &body)?.compile(&app.config).map_err(unprocessable));
-    let workflow = workflow.await?;
-    let published = app.work(Pool::Calls, move |app| {
-        let published = app.registry()?.publish(&workflow).map_err(conflict)?;
-        if published.is_new {
-            tracing::info!("published workflow {} through the API", published.id);
-        }
-        app.follow_change();
-        Ok(published)
-    });
-    let published = published.await?;
-    let answer = json!({"id": published.id.workflow, "version": published.id.version,
-        "state": published.standing.name(), "new": published.is_new});
-    Ok((if published.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(answer)))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Activation {
-    version: u32,
-}
-
-pub async fn activate(State(app): Shared, Path(which): Path<String>, body: Bytes) -> Reply {
+pub async fn activate(
+    State(app): Shared,
+    Path(path): Path<WorkflowPath>,
+    body: JsonBody<Activation>,
+) -> Reply<Json<Workflow>> {
     let activated = app.work(Pool::Calls, move |app| {
-        let (Activation { version }, registry) = (parse(&body)?, app.registry()?);
-        let id = VersionId { workflow: id_of(&registry, &which)?, version };
+        let version = body.parse()?.version;
+        let registry = app.registry()?;
+        let id = VersionId { workflow: id_of(&registry, &path.id)?, version };
         registry.show(&id.to_string()).map_err(not_found)?;
-        registry.activate(id).map_err(conflict)?;
+        registry.activate(id).map_err(Problem::with(StatusCode::CONFLICT))?;
         tracing::info!("activated workflow {id} through the API");
         app.follow_change();
-        current(&registry, id.workflow)
+        current(app, id.workflow)
     });
     activated.await
 }
 
-pub async fn disable(State(app): Shared, Path(which): Path<String>) -> Reply {
+pub async fn disable(
+    State(app): Shared,
+    Path(path): Path<WorkflowPath>,
+    body: JsonBody<Disabling>,
+) -> Reply<Json<Workflow>> {
     let disabled = app.work(Pool::Calls, move |app| {
+        let Disabling { shadow } = body.parse()?;
         let registry = app.registry()?;
-        let id = id_of(&registry, &which)?;
-        registry.disable(id)?;
-        tracing::info!("disabled workflow {id} through the API");
+        let id = id_of(&registry, &path.id)?;
+        if shadow {
+            registry.disable_shadow(id)?;
+            tracing::info!("stopped the shadow of workflow {id} through the API");
+        } else {
+            registry.disable(id)?;
+            tracing::info!("disabled workflow {id} through the API");
+        }
         app.follow_change();
-        current(&registry, id)
+        current(app, id)
     });
     disabled.await
 }

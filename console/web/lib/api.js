@@ -1,18 +1,50 @@
-// Calls to the API. A 401 asks for a token and tries again; any other failure is thrown as a `Failure`.
+// The one way to call the API. Every call has a time limit. A 401 asks for a token and tries again; any other failure
+// is thrown as a `Failure`.
 
 import { askToken } from "../ui/dialogs.js";
+import { parseJson } from "./json.js";
 import { queryText } from "./route.js";
 
 /** @import { Problem, Query } from "./types.js" */
 
 const TOKEN = "weir.token";
+const READ_LIMIT = 30_000;
+/** Longer than the server waits for its store, so that its own account of a failure arrives. */
+const WRITE_LIMIT = 45_000;
 
 export class Failure extends Error {
-  /** @param {Problem} problem */
-  constructor(problem) {
+  /**
+   * @param {Problem} problem
+   * @param {number | null} status The HTTP status; null if no answer came.
+   */
+  constructor(problem, status) {
     super(problem.message);
     this.problem = problem;
+    this.status = status;
   }
+}
+
+/**
+ * @param {unknown} error
+ * @param {number | null} status
+ */
+export const hasStatus = (error, status) => error instanceof Failure && error.status === status;
+
+/**
+ * Whether the same call may work later.
+ * @param {unknown} error
+ */
+export function isTransient(error) {
+  return error instanceof Failure && (error.status === null || error.status === 429 || error.status >= 500);
+}
+
+/**
+ * For `catch`, where "not found" is an answer like any other.
+ * @param {unknown} error
+ */
+export function nullIfMissing(error) {
+  if (hasStatus(error, 404)) return null;
+  throw error;
 }
 
 /** @type {Promise<void> | null} */
@@ -20,8 +52,9 @@ let asking = null;
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
-export function forgetToken() {
-  sessionStorage.removeItem(TOKEN);
+/** Leaves nothing in the tab for the next person: neither the token nor any draft. */
+export function signOut() {
+  sessionStorage.clear();
   location.reload();
 }
 
@@ -39,21 +72,51 @@ async function renewToken(refused) {
 }
 
 /**
+ * One request and the whole of its answer, within the limit.
  * @param {string} path
  * @param {RequestInit} init
+ * @param {number} limit
  */
-export async function call(path, init = {}) {
+async function exchange(path, init, limit) {
+  const timeout = AbortSignal.timeout(limit);
+  const signal = init.signal ? AbortSignal.any([init.signal, timeout]) : timeout;
+  try {
+    const response = await fetch(`api/v1${path}`, { ...init, signal });
+    return { response, text: await response.text() };
+  } catch (cause) {
+    if (init.signal?.aborted) throw cause;
+    const message = timeout.aborted ? `weir did not answer within ${limit / 1000} seconds` : "weir does not answer";
+    const hint = init.method === "POST" ? "it may have got the request, so look before you repeat it" : null;
+    throw new Failure({ message, hint }, null);
+  }
+}
+
+/**
+ * @param {number} status
+ * @param {string} text
+ * @returns {Problem}
+ */
+function problemOf(status, text) {
+  const unexplained = { message: `the server answered ${status}` };
+  try {
+    return JSON.parse(text).error ?? unexplained;
+  } catch {
+    return unexplained;
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ * @param {number} limit In milliseconds. Time spent on asking for a token does not count.
+ */
+export async function call(path, init = {}, limit = READ_LIMIT) {
   for (;;) {
     const token = sessionStorage.getItem(TOKEN);
     const headers = { ...init.headers, ...(token !== null && { authorization: `Bearer ${token}` }) };
-    const response = await fetch(`api/v1${path}`, { ...init, headers }).catch((cause) => {
-      throw init.signal?.aborted ? cause : new Failure({ message: "weir does not answer", hint: "is it running?" });
-    });
-    if (response.ok) return response;
-    if (response.status !== 401) {
-      const body = await response.json().catch(() => null);
-      throw new Failure(body?.error ?? { message: `the server answered ${response.status}` });
-    }
+    const { response, text } = await exchange(path, { ...init, headers }, limit);
+    if (response.ok) return { headers: response.headers, text };
+    if (response.status !== 401) throw new Failure(problemOf(response.status, text), response.status);
     await renewToken(token);
   }
 }
@@ -63,10 +126,12 @@ export async function call(path, init = {}) {
  * @param {string} path
  * @param {Query} query
  * @param {AbortSignal} [signal]
+ * @param {number} [limit]
  * @returns {Promise<T>}
  */
-export async function get(path, query, signal) {
-  return (await call(path + queryText(query), { signal })).json();
+export async function get(path, query, signal, limit) {
+  const { text } = await call(path + queryText(query), { signal }, limit);
+  return parseJson(text);
 }
 
 /**
@@ -78,5 +143,6 @@ export async function get(path, query, signal) {
  */
 export async function post(path, body, signal) {
   const headers = { "content-type": "application/json" };
-  return (await call(path, { method: "POST", headers, body: JSON.stringify(body), signal })).json();
+  const { text } = await call(path, { method: "POST", headers, body: JSON.stringify(body), signal }, WRITE_LIMIT);
+  return parseJson(text);
 }

@@ -1,5 +1,7 @@
 // Builds the DOM from elements and text nodes. No string is ever parsed as HTML, so data stays text.
 
+import { notePlace, restorePlace } from "./place.js";
+
 /**
  * @typedef {Node | string | number | boolean | null | undefined} Leaf Booleans and nulls are left out.
  * @typedef {Leaf | (Leaf | Leaf[])[]} Child
@@ -47,26 +49,13 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** @param {Element} control */
-function identity(control) {
-  const name = control.getAttribute("name") ?? control.ariaLabel ?? control.textContent;
-  return `${control.tagName} ${name}`;
-}
-
 /**
- * Replaces what `parent` holds. The focus and scroll positions pass to the new elements that stand for the old.
+ * Replaces what `parent` holds, and keeps the user's place in it.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function swap(parent, ...children) {
-  const focused = document.activeElement;
-  /** @param {Element} like */
-  const twins = (like) => [...parent.querySelectorAll(like.tagName)].filter((it) => identity(it) === identity(like));
-  const place = focused && parent.contains(focused) ? twins(focused).indexOf(focused) : -1;
-  const scrolled = [...parent.querySelectorAll(".scrolls")].map((box) => box.scrollTop);
+  const place = notePlace(parent);
   parent.replaceChildren(...nodes(children));
-  parent.querySelectorAll(".scrolls").forEach((box, nth) => (box.scrollTop = scrolled[nth] ?? 0));
-  const heir = focused && place >= 0 ? twins(focused)[place] : null;
-  if (heir instanceof HTMLElement || heir instanceof SVGElement) heir.focus({ preventScroll: true });
-  if (heir instanceof HTMLInputElement) heir.setSelectionRange(heir.value.length, heir.value.length);
+  restorePlace(parent, place, true);
 }

@@ -1,27 +1,57 @@
 // Numbers and times as people read them. Times are in the browser's time zone.
 
+import { jsonText } from "./json.js";
+
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 export const NONE = "–";
 
-const DECIMAL = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
-const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+/** A double has 15 sure digits; the rest is noise from arithmetic. */
+const SURE_DIGITS = 15;
+const MOST_DIGITS = 12;
+const ROUNDED_DIGITS = 7;
+const IN_FULL = new Intl.NumberFormat("en", { maximumSignificantDigits: 21 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const DATE = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 const FULL_DATE = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
 
-/** @param {number | null | undefined} value */
-export function number(value) {
-  if (value == null) return NONE;
+/** @param {number} value */
+function digits(value) {
   const size = Math.abs(value);
-  if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  return (size < 1 ? SMALL : DECIMAL).format(value);
+  if (size === 0) return "0";
+  return size >= 1e18 || size < 1e-6 ? value.toExponential() : IN_FULL.format(value);
 }
 
-/** @param {number} value */
+/**
+ * The one way to print a number: in full, or if it has too many decimals for that, rounded and marked with "≈".
+ * @param {number | null | undefined} value
+ */
+export function number(value) {
+  if (value == null) return NONE;
+  if (Number.isSafeInteger(value)) return digits(value);
+  const sure = Number(value.toPrecision(SURE_DIGITS));
+  // Up to two decimals are always kept, as money needs.
+  const withCents = Math.min(SURE_DIGITS, Math.floor(Math.log10(Math.abs(value))) + 3);
+  if (sure === Number(value.toPrecision(Math.max(MOST_DIGITS, withCents)))) return digits(sure);
+  return `≈${digits(Number(value.toPrecision(Math.max(ROUNDED_DIGITS, withCents))))}`;
+}
+
+/**
+ * For where only the size matters, such as a lag.
+ * @param {number} value
+ */
 export function compact(value) {
   return Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 ? COMPACT.format(value) : number(value);
+}
+
+/**
+ * Labels for an axis: short ones if they lose no digit of any value.
+ * @param {number[]} values
+ */
+export function axisLabels(values) {
+  const isRound = values.every((value) => value === Number(value.toPrecision(4)));
+  return values.map(isRound ? compact : number);
 }
 
 /**
@@ -78,7 +108,7 @@ export function sentence(text) {
     const time = Date.parse(iso);
     return date(time) === date(Date.now()) ? clock(time) : moment(time);
   };
-  const plain = text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, local).replace(/(?<=\d[dhms])\d+ms\b/g, "");
+  const plain = text.replace(/\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)/g, local).replace(/(?<=\d[dhms])\d+ms\b/g, "");
   return `${plain.charAt(0).toUpperCase()}${plain.slice(1)}.`;
 }
 
@@ -87,5 +117,5 @@ export function sentence(text) {
  * @param {unknown} value
  */
 export function exact(value) {
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return typeof value === "string" ? value : jsonText(value);
 }

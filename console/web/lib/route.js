@@ -34,6 +34,25 @@ export function here(changes) {
 }
 
 /**
+ * Writes what a page chose by itself into the URL, so that a link to it shows the same. It adds no step to the history.
+ * @param {AbortSignal} signal Of the page.
+ * @param {Query} choices
+ */
+export function settle(signal, choices) {
+  signal.throwIfAborted();
+  history.replaceState(history.state, "", here({ cursor: route().query.get("cursor"), ...choices }));
+}
+
+/**
+ * Names the current entry of the tab's history.
+ * @returns {number}
+ */
+export function historyEntry() {
+  if (!history.state) history.replaceState({ entry: Math.random() }, "");
+  return history.state.entry;
+}
+
+/**
  * Shows a page, afresh if it is the current one.
  * @param {string} href
  */
@@ -48,5 +67,5 @@ export function go(href = location.hash) {
  */
 export function integer(query, name) {
   const text = query.get(name) ?? "";
-  return /^\d{1,15}$/.test(text) ? Number(text) : null;
+  return /^\d{1,16}$/.test(text) ? Number(text) : null;
 }

@@ -1,44 +1,59 @@
-// The pipeline's status, polled once for all pages, and the rate of events that follows from its counts.
+// What every page needs to know, polled once for all: the pipeline's status, the rate of events, and what is firing.
 
 import { get } from "./api.js";
+import { number } from "./format.js";
 import { pause } from "./live.js";
 
-/** @import { Period, Status } from "./types.js" */
+/** @import { Alert, Listing, Period, Status } from "./types.js" */
 
 const EVERY = 2000;
+/** Short, since the console says "Live" until this has passed. */
+const TIME_LIMIT = 6000;
 export const RATE_SPAN = 120_000;
+/** For a region drawn from the status alone, whose loads cost no request. */
+export const FOLLOW_STATUS = 500;
+const MOST_FIRING = 100;
 
 /** @type {{ time: number, read: number }[]} */
 let samples = [];
-/** @type {Status | null} */
+/** @type {Promise<Status> | null} */
 let latest = null;
-/** @type {Set<(status: Status | null) => void>} */
-const listeners = new Set();
 
 /** @returns {Promise<Status>} */
-export async function status() {
-  return latest ?? get("/status", {});
+const fetchStatus = () => get("/status", {}, undefined, TIME_LIMIT);
+
+/** The outcome of the last poll. */
+export function status() {
+  latest ??= fetchStatus();
+  return latest;
+}
+
+/** Whether the token may change things. */
+export async function isAdmin() {
+  return (await status()).scopes.includes("admin");
+}
+
+/** @param {Status} status */
+function sample({ now, counts }) {
+  const comparable = samples.filter(({ time, read }) => time > now - RATE_SPAN && time < now && read <= counts.read);
+  samples = [...comparable, { time: now, read: counts.read }];
 }
 
 /**
- * @param {(status: Status | null) => void} listener Gets null when the server does not answer.
- * @param {AbortSignal} [signal]
+ * Polls for as long as the tab lives.
+ * @param {(status: Status) => void} onStatus
+ * @param {(error: unknown) => void} onFailure
  */
-export function onStatus(listener, signal) {
-  if (signal?.aborted) return;
-  listeners.add(listener);
-  signal?.addEventListener("abort", () => listeners.delete(listener));
-}
-
-export async function watchStatus() {
-  for (; ; await pause(EVERY)) {
-    latest = await /** @type {Promise<Status>} */ (get("/status", {})).catch(() => null);
-    if (latest) {
-      const sample = { time: latest.now, read: latest.counts.read };
-      const isComparable = (/** @type {typeof sample} */ old) => old.time < sample.time && old.read <= sample.read;
-      samples = [...samples.filter((old) => old.time > sample.time - RATE_SPAN && isComparable(old)), sample];
+export async function watchStatus(onStatus, onFailure) {
+  for (let poll = status(); ; poll = fetchStatus()) {
+    try {
+      sample(await poll);
+      onStatus(await poll);
+    } catch (error) {
+      onFailure(error);
     }
-    listeners.forEach((listener) => listener(latest));
+    latest = poll;
+    await pause(EVERY);
   }
 }
 
@@ -51,12 +66,36 @@ export function rates() {
 }
 
 /**
- * The last `span` of event time that has events, so that a store of old data is not shown as empty.
+ * The newest alerts that fire, and how many fire, as text. The count comes from the list that it links to:
+ * `status.firing` leaves out a join's alerts once no partner can resolve them.
+ * @param {AbortSignal} [signal]
+ */
+export async function firingAlerts(signal) {
+  /** @type {Listing<Alert>} */
+  const { items, next } = await get("/alerts", { state: "firing", order: "newest", limit: MOST_FIRING }, signal);
+  const count = next ? `${number(Math.max(items.length, (await status()).firing))}+` : number(items.length);
+  dispatchEvent(new CustomEvent("firing", { detail: count }));
+  return { items, count };
+}
+
+/**
+ * The last `span` of event time, up to the newest event, so that a store of old data is not shown as empty. It is not
+ * cut at the first event, whose window starts before it.
  * @param {Status} status
  * @param {number} span
  * @returns {Period}
  */
 export function recent({ events, now }, span) {
   const end = events?.end ?? now;
-  return { start: Math.max(end - span, Math.min(events?.start ?? 0, end - 1)), end };
+  return { start: end - span, end };
+}
+
+/**
+ * The counts with each record once. The server counts a replayed record twice: when it was rejected, and when it came
+ * in again.
+ * @param {Status} status
+ */
+export function outcomes({ counts }) {
+  const { read, rejected, replayed = 0 } = counts;
+  return { ...counts, read: read - replayed, rejected: rejected - replayed, replayed };
 }

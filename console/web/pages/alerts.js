@@ -5,22 +5,22 @@ import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { go, here } from "../lib/route.js";
 import { alertTable } from "../ui/alerts.js";
-import { download, pager, search, segments, select } from "../ui/controls.js";
+import { download, paged, search, segments, select } from "../ui/controls.js";
 import { empty, page } from "../ui/parts.js";
 
 /** @import { Alert, Listing, Page, Workflow } from "../lib/types.js" */
 
 /** @type {Page} */
 export async function alertsPage({ query, signal }) {
-  const [state, workflow, principal] = ["state", "workflow", "key"].map((name) => query.get(name));
-  const filter = { state, workflow, principal, order: "newest" };
+  const [state, workflow, key] = ["state", "workflow", "key"].map((name) => query.get(name));
+  const filter = { state, workflow, key, order: "newest" };
   /** @returns {Promise<Listing<Alert>>} */
   const load = () => get("/alerts", { ...filter, limit: 50, cursor: query.get("cursor") }, signal);
-  const none = state || workflow || principal ? "No alert fits these filters" : "No alerts yet";
+  const none = state || workflow || key ? "No alert fits these filters" : "No alerts yet";
   /** @type {[Listing<Workflow>, HTMLElement]} */
   const [workflows, list] = await Promise.all([
     get("/workflows", {}, signal),
-    live(signal, 5000, load, ({ items, next }) => [items.length ? alertTable(items) : empty(none), pager(next)]),
+    live(signal, load, ({ items, next }) => paged(filter, next, items.length ? alertTable(items) : empty(none))),
   ]);
   /** @type {[string, string][]} */
   const names = workflows.items.map(({ id, name }) => [String(id), name]);

@@ -1,40 +1,94 @@
-// The editor: a draft is checked as it is typed, tried on history, then published. It survives a reload of its tab.
+// The editor: a draft is checked as it is typed, tried on history, then published. A tab keeps one for each workflow.
 
-import { get, post } from "../lib/api.js";
+import { get, isTransient, post } from "../lib/api.js";
 import { h, swap } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
-import { go, link } from "../lib/route.js";
-import { backtrackPanel } from "../ui/backtrack.js";
+import { dropDraft, loadDraft, saveDraft } from "../lib/drafts.js";
+import { refreshAll } from "../lib/live.js";
+import { go, integer, link, settle } from "../lib/route.js";
+import { isAdmin } from "../lib/status.js";
+import { definition } from "../lib/versions.js";
+import { backtrackPanel, backtrackResult } from "../ui/backtrack.js";
 import { changes, editor } from "../ui/code.js";
-import { confirmed, toast } from "../ui/dialogs.js";
+import { confirmed } from "../ui/dialogs.js";
 import { button, card, failure, notice, padded, page } from "../ui/parts.js";
-import { chosenVersion, sourceOf } from "./workflow.js";
+import { conflictPanel, freeId, highestVersion, publish, runTests } from "../ui/publish.js";
+import { chosenVersion, fileNotice } from "./workflow.js";
 
-/** @import { Check, Listing, Page, TestReport, Visit, Workflow } from "../lib/types.js" */
+/** @import { Check, Listing, Page, Visit, Workflow } from "../lib/types.js" */
+
+/**
+ * @typedef {object} Draft
+ * @property {string} text
+ * @property {number} version The one that it is compared with; 0 for a new workflow.
+ * @property {number} base The highest version that its author knows of.
+ */
 
 const CHECK_AFTER = 250;
+const RETRY_AFTER = 2000;
 
-/** @param {Visit} visit */
-async function startingPoint({ id, query, signal }) {
-  if (id) {
-    /** @type {Workflow} */
-    const workflow = await get(`/workflows/${id}`, {}, signal);
-    const version = chosenVersion(workflow, query);
-    return { workflow, version, source: await sourceOf(workflow, version, signal) };
-  }
-  /** @type {[Listing<Workflow>, { types: string[] }]} */
-  const [{ items }, { types }] = await Promise.all([
-    get("/workflows", {}, signal),
-    get("/series", { limit: 1 }, signal),
-  ]);
+/**
+ * A draft is for the next version, so it must not keep the number of the one that it starts from.
+ * @param {string} source
+ */
+const unnumbered = (source) => source.replace(/\r\n?/g, "\n").replace(/^version: *\d+ *(#.*)?(\n|$)/m, "");
+
+/** @param {AbortSignal} signal */
+async function template(signal) {
+  /** @type {[Listing<Workflow>, Listing<{ type: string }>]} */
+  const [workflows, series] = await Promise.all([get("/workflows", {}, signal), get("/series", { limit: 1 }, signal)]);
   const lines = [
-    `id: ${Math.max(10000, ...items.map((workflow) => workflow.id)) + 1}`,
+    `id: ${freeId(workflows.items)}`,
     "name: my-workflow",
-    `type: ${JSON.stringify(types[0] ?? "my_type")}`,
+    `type: ${JSON.stringify(series.items[0]?.type ?? "my_type")}`,
     "rules:\n  busy: count > 100",
     'alert:\n  severity: warning\n  message: "{key} sent {count} events"\n',
   ];
-  return { workflow: null, version: 0, source: lines.join("\n") };
+  return lines.join("\n");
+}
+
+/** @param {Visit} visit */
+async function startingPoint({ id, query, signal }) {
+  /** @type {Workflow | null} */
+  const workflow = id ? await get(`/workflows/${id}`, {}, signal) : null;
+  const name = `workflow.${workflow?.id ?? "new"}`;
+  /** @type {Draft | null} */
+  const saved = loadDraft(name);
+  const version = workflow ? (saved?.version ?? chosenVersion(workflow, query)) : 0;
+  const source = unnumbered(
+    workflow ? (await definition(workflow.id, version, signal)).source : await template(signal),
+  );
+  const draft = saved ?? { text: source, version, base: workflow ? highestVersion(workflow) : 0 };
+  return { workflow, name, source, draft };
+}
+
+/**
+ * Says so if the draft does not start where its author may think.
+ * @param {Workflow} workflow
+ * @param {Draft} draft
+ * @param {URLSearchParams} query
+ */
+function originNotice(workflow, { version }, query) {
+  const asked = chosenVersion(workflow, query);
+  if (asked !== version) {
+    const detail = `Discard it to start from version ${asked}.`;
+    return notice("plain", { message: `This is your unpublished draft, from version ${version}`, detail });
+  }
+  if (workflow.active == null || workflow.active === version) return null;
+  return notice("warn", {
+    message: `This draft starts from version ${version}, but version ${workflow.active} is active`,
+  });
+}
+
+/**
+ * Some drafts that cannot be the active version can still be a shadow.
+ * @param {string} source
+ * @param {AbortSignal} signal
+ */
+async function examine(source, signal) {
+  /** @type {(shadow: boolean) => Promise<Check>} */
+  const check = (shadow) => post("/workflows/check", { source, shadow }, signal);
+  const found = await check(false);
+  return { ...found, okAsShadow: found.ok || (found.workflow !== null && (await check(true)).ok) };
 }
 
 /** @param {Check} check */
@@ -46,92 +100,140 @@ function findings({ errors, warnings, workflow }) {
   ];
 }
 
-/** @param {string} source */
-async function runTests(source) {
-  /** @type {TestReport} */
-  const { tests } = await post("/workflows/test", { source });
-  const failed = tests.filter((test) => !test.passed);
-  if (!failed.length) return notice("good", { message: `${counted(tests.length, "test")} passed` });
-  return failed.map((test) => notice("bad", { message: `Failed: ${test.name}`, detail: test.problems.join("\n") }));
-}
-
-/**
- * @param {string} source
- * @param {boolean} shadow
- * @returns {Promise<string | null>} The link to the version, unless the author thought better of it.
- */
-async function publish(source, shadow) {
-  const consequence = shadow
-    ? "It runs beside the active version. Its alerts are stored and marked, and sent nowhere."
-    : "It becomes the active version within five seconds. Earlier versions stay, so you can roll back.";
-  if (!(await confirmed(shadow ? "Publish as a shadow" : "Publish this draft", consequence, "Publish"))) return null;
-  /** @type {{ id: number, version: number, state: string, new: boolean }} */
-  const { id, version, state, new: isNew } = await post("/workflows", { source, shadow });
-  const message = isNew ? `Published version ${version}` : `Version ${version} says the same already, and is ${state}`;
-  toast(notice(isNew ? "good" : "warn", { message }));
-  return link(`/workflows/${id}`, { version });
-}
-
-/** @type {Page} */
-export async function draftPage(visit) {
-  const { workflow, version, source } = await startingPoint(visit);
-  const saved = `weir.draft.${workflow?.id ?? "new"}.${version}`;
-  const { element, area, mark } = editor("Workflow YAML", sessionStorage.getItem(saved) ?? source, edited);
-  const [verdict, difference] = [h("div", { class: "verdict stack", "aria-live": "polite" }), h("div")];
-  const backtrack = backtrackPanel(visit, () => area.value);
-  const publisher = (/** @type {boolean} */ shadow) => async () => {
-    const published = await publish(area.value, shadow);
-    if (!published) return;
-    sessionStorage.removeItem(saved);
-    go(published);
-  };
-  const test = button("Run its tests", async () => swap(verdict, await runTests(area.value)));
-  const actions = [button("Publish as shadow", publisher(true)), button("Publish", publisher(false), "primary")];
-  let timer = 0;
-
-  async function check() {
-    const text = area.value;
-    swap(difference, changes(source, text));
-    try {
-      /** @type {Check} */
-      const found = await post("/workflows/check", { source: text }, visit.signal);
-      if (text !== area.value) return;
-      mark(found.errors.map((error) => error.line));
-      swap(verdict, findings(found));
-      for (const action of [...actions, test, backtrack.start]) action.disabled = !found.ok;
-      test.hidden = !found.workflow?.tests;
-    } catch (error) {
-      swap(verdict, failure(error));
-    }
-  }
-
-  function edited() {
-    clearTimeout(timer);
-    timer = setTimeout(check, CHECK_AFTER);
-    backtrack.edited();
-    sessionStorage.setItem(saved, area.value);
-  }
-
-  const discard = async () => {
-    if (!(await confirmed("Discard this draft", "Your changes are lost.", "Discard"))) return;
-    sessionStorage.removeItem(saved);
-    go();
-  };
-  test.hidden = true;
-  await check();
-  const text = card("Draft", [test, button("Discard", discard, "quiet")], element, verdict);
-  const compared = workflow ? card(`Changes from version ${version}`, null, difference) : primer();
-  /** @type {[string, string]} */
-  const parent = workflow ? [workflow.name, link(`/workflows/${workflow.id}`)] : ["Workflows", "#/workflows"];
-  return page(
-    { title: workflow ? `Edit ${workflow.name}` : "New workflow", parent, actions },
-    h("div", { class: "halves top" }, h("div", { class: "stack" }, text, compared), backtrack.element),
-  );
-}
-
 function primer() {
   const names = "key count valueCount sum avg min max variance stddev matches history params".split(" ");
   const chips = names.map((name) => h("code", { class: "input" }, name));
   const about = "Rules are CEL conditions on a window, and may read its aggregation's measures too.";
   return card("What rules can read", null, padded(h("p", {}, about), h("div", { class: "row" }, chips)));
+}
+
+/**
+ * Someone who cannot edit can still be sent the link to a backtrack.
+ * @param {Visit} visit
+ */
+async function readOnlyPage({ id, query, signal }) {
+  const job = integer(query, "job");
+  return page(
+    { title: job === null ? "Editor" : "Backtrack", parent: id ? ["Workflow", link(`/workflows/${id}`)] : undefined },
+    notice("plain", { message: "This token cannot edit workflows", detail: "That needs the scope admin." }),
+    job !== null && card("Backtrack", null, await backtrackResult(signal, () => job)),
+  );
+}
+
+/** @type {Page} */
+export async function draftPage(visit) {
+  if (!(await isAdmin())) return readOnlyPage(visit);
+  const { signal } = visit;
+  const { workflow, name, source, draft } = await startingPoint(visit);
+  const { element, area, mark, replace } = editor("Workflow YAML", source, draft.text, edited);
+  const verdict = h("div", { class: "verdict stack", "aria-live": "polite" });
+  const difference = h("div");
+  const test = button("Run its tests", async () => swap(verdict, (await runTests(area.value)).notices));
+  const asShadow = button("Publish as shadow", () => submit(true));
+  const asActive = button("Publish", () => submit(false), "primary");
+  const backtrack = await backtrackPanel(visit, () => area.value, adopt);
+  let id = workflow?.id;
+  let timer = 0;
+  // A draft that has taken another id is a new workflow.
+  const claim = () => ({ id, base: id === workflow?.id ? draft.base : 0 });
+  let checked = { ok: false, okAsShadow: false };
+  let hasConflict = false;
+
+  function offerPublishing() {
+    asActive.disabled = hasConflict || !checked.ok;
+    asShadow.disabled = hasConflict || !checked.okAsShadow;
+  }
+
+  /** Gives null if the text has changed meanwhile, or could not be checked. */
+  async function check() {
+    clearTimeout(timer);
+    const text = area.value;
+    swap(difference, changes(source, text));
+    backtrack.edited();
+    try {
+      const found = await examine(text, signal);
+      if (text !== area.value) return null;
+      mark(found.errors.map((error) => error.line));
+      swap(verdict, findings(found));
+      checked = found;
+      offerPublishing();
+      backtrack.start.disabled = !found.workflow;
+      test.hidden = !found.workflow?.tests;
+      if (found.workflow && found.workflow.id !== id) {
+        id = found.workflow.id;
+        refreshAll();
+      }
+      return found;
+    } catch (error) {
+      swap(verdict, failure(error));
+      if (isTransient(error)) checkAfter(RETRY_AFTER);
+      return null;
+    }
+  }
+
+  /** @param {number} millis */
+  function checkAfter(millis) {
+    clearTimeout(timer);
+    timer = setTimeout(check, millis);
+  }
+
+  function edited() {
+    draft.text = area.value;
+    if (draft.text === source) dropDraft(name);
+    else saveDraft(name, draft);
+    checkAfter(CHECK_AFTER);
+  }
+
+  /** @param {boolean} shadow */
+  async function submit(shadow) {
+    const text = area.value;
+    const found = await check();
+    if (!found || !(shadow ? found.okAsShadow : found.ok)) return;
+    const published = await publish({ source: text, shadow, base: claim().base }, Boolean(found.workflow?.tests));
+    if (!published) return;
+    dropDraft(name);
+    go(published);
+  }
+
+  /** @param {string} text */
+  async function adopt(text) {
+    if (area.value === source || (await confirmed("Replace this draft", "Your changes are lost.", "Replace"))) {
+      replace(text);
+    }
+  }
+
+  async function discard() {
+    if (!(await confirmed("Discard this draft", "Your changes are lost.", "Discard"))) return;
+    replace(source);
+    // The draft's own version may have been replaced meanwhile.
+    if (integer(visit.query, "version") === draft.version) settle(signal, { version: null });
+    go();
+  }
+
+  /** @param {number} free */
+  const useId = (free) => replace(area.value.replace(new RegExp(`(\\bid"?: *)${id}\\b`), `$1${free}`));
+
+  /** @param {number} version */
+  function buildOn(version) {
+    saveDraft(name, { text: area.value, version, base: version });
+    settle(signal, { version });
+    go();
+  }
+
+  test.hidden = true;
+  await check();
+  const conflict = await conflictPanel(signal, claim, { useId, buildOn }, (isShown) => {
+    hasConflict = isShown;
+    offerPublishing();
+  });
+  const text = card("Draft", [test, button("Discard", discard, "quiet")], element, verdict);
+  const compared = workflow ? card(`Changes from version ${draft.version}`, null, difference) : primer();
+  /** @type {[string, string]} */
+  const parent = workflow ? [workflow.name, link(`/workflows/${workflow.id}`)] : ["Workflows", "#/workflows"];
+  return page(
+    { title: workflow ? `Edit ${workflow.name}` : "New workflow", parent, actions: [asShadow, asActive] },
+    workflow && [fileNotice(workflow), originNotice(workflow, draft, visit.query)],
+    conflict,
+    h("div", { class: "halves top" }, h("div", { class: "stack" }, text, compared), backtrack.element),
+  );
 }

@@ -4,21 +4,23 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { DAY, HOUR } from "../lib/format.js";
 import { live } from "../lib/live.js";
-import { go, here, integer, link } from "../lib/route.js";
+import { go, here, integer, link, settle } from "../lib/route.js";
 import { recent, status } from "../lib/status.js";
 import { keyText } from "../ui/alerts.js";
 import { MOST_ROWS, download, search, segments, select } from "../ui/controls.js";
 import { eventsCard } from "../ui/events.js";
-import { card, empty, muted, notice, page, stat } from "../ui/parts.js";
-import { figures, windowChart } from "../ui/window-chart.js";
+import { card, empty, muted, notice, page } from "../ui/parts.js";
+import { windowChart } from "../ui/window-chart.js";
 
-/** @import { Aggregation, Alert, Listing, Page, Period, Series, Visit, WindowRow } from "../lib/types.js" */
-/** @typedef {{ aggregation: string, type: string, principal: string }} Subject */
-/** @typedef {{ items: Series[], types: string[], truncated: boolean }} Known */
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Aggregation, Alert, Listing, Page, Period, Query, Series, Subject } from "../lib/types.js" */
+/** @import { Visit, WindowRow } from "../lib/types.js" */
+/** @typedef {{ items: Series[], types: string[], truncated: boolean, moreTypes: boolean }} Known */
 
 /** @type {Record<string, number>} */
 const RANGES = { "1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY };
 const FAIR_WINDOWS = 24;
+const MOST_KEYS = 500;
 
 /**
  * The shortest range that shows a fair number of windows.
@@ -45,15 +47,15 @@ export async function loadSeries(signal, subject, { start, end }) {
 /**
  * @param {Known} known
  * @param {string | undefined} current
- * @param {string} type
  */
-function keysCard({ items, truncated }, current, type) {
+function keysCard({ items, truncated }, current) {
   const links = items.map(({ key }) => {
-    const href = here({ type, key, window: null, to: null });
+    const href = here({ key, window: null, to: null });
     return h("a", { href, title: key, "aria-current": key === current && "true" }, keyText(key));
   });
-  const list = links.length ? h("nav", { class: "keys scrolls" }, links) : empty("No recent key fits");
-  return card("Keys", `${items.length}${truncated ? "+" : ""}`, search("Find a key", "find"), list);
+  const list = links.length ? h("nav", { class: "keys scrolls" }, links) : empty("No key fits");
+  const find = search("Find a key", "find", { key: null, window: null, to: null });
+  return card("Keys", `${items.length}${truncated ? "+" : ""}`, find, list);
 }
 
 /**
@@ -65,42 +67,41 @@ function keysCard({ items, truncated }, current, type) {
 async function seriesCards(visit, aggregation, subject, newest) {
   const { query, signal } = visit;
   const range = Object.hasOwn(RANGES, query.get("range") ?? "") ? query.get("range") : usualRange(aggregation).name;
-  const [span = DAY, selected] = [RANGES[range ?? ""], integer(query, "window")];
+  const span = RANGES[range ?? ""] ?? DAY;
+  const selected = integer(query, "window");
   const present = async () => ((await status()).events?.end ?? Date.now()) + aggregation.slide;
   const focus = selected ?? newest ?? Infinity;
   const to = integer(query, "to") ?? (focus < (await present()) - span ? focus + span / 2 : null);
-  const load = async () => {
-    const end = to ?? (await present());
-    const rounded = end - (end % aggregation.slide);
-    return loadSeries(signal, subject, { start: rounded - span, end: rounded });
-  };
-  const pinned = { type: subject.type, key: subject.principal, to };
-  const end = to ?? (await present());
-  const later = end + span / 2 < (await present()) ? end + span / 2 : null;
-  const steps = segments("Move in time", [
-    ["Earlier", here({ ...pinned, to: end - span / 2, window: null }), false],
-    ["Later", here({ ...pinned, to: later, window: null }), false],
-  ]);
-  const ranges = segments(
-    "Range",
-    Object.keys(RANGES).map((name) => [name, here({ range: name }), name === range]),
-  );
 
-  /** @type {WindowRow | undefined} */
-  let row;
-  const chart = await live(signal, 10_000, load, (series) => {
-    row = series.windows.find((row) => row.windowStart === selected);
-    if (!series.windows.length) return empty("No windows in this period", "Try a longer range, or an earlier one.");
-    const href = (/** @type {number} */ window) => here({ ...pinned, window });
+  const load = async () => {
+    const now = await present();
+    const end = (to ?? now) - ((to ?? now) % aggregation.slide);
+    const asked = { start: end - span, end };
+    const later = end + span / 2 < now ? end + span / 2 : null;
+    return { asked, later, series: await loadSeries(signal, subject, asked) };
+  };
+  const draw = (/** @type {Awaited<ReturnType<typeof load>>} */ { asked, later, series }) => {
+    const steps = segments("Move in time", [
+      ["Earlier", here({ to: asked.end - Math.max(span / 2, aggregation.slide), window: null }), false],
+      ["Later", here({ to: later, window: null }), false],
+    ]);
+    const ranges = segments(
+      "Range",
+      Object.keys(RANGES).map((name) => [name, here({ range: name }), name === range]),
+    );
+    const actions = [steps, ranges, download("windows", { ...subject, from: asked.start, to: asked.end })];
+    const href = (/** @type {number} */ window) => here({ to, window });
     const cut = series.isCut && notice("warn", { message: "Only the first windows are drawn; choose a shorter range" });
-    return [cut, windowChart({ ...series, aggregation, selected, href })];
-  });
-  const actions = [steps, ranges, download("windows", { ...subject, from: end - span, to: end })];
-  const top = card(keyText(subject.principal), actions, chart);
-  if (selected == null) return [top, h("p", {}, muted("Click a window to see its raw events."))];
-  const stats = row && figures(row, aggregation.measures).map(([name, value]) => stat(name, value));
-  const window = { ...subject, from: selected, to: row?.windowEnd ?? selected + aggregation.size };
-  return [top, await eventsCard(visit, window, stats ? h("div", { class: "figures" }, stats) : null)];
+    const chart = series.windows.length
+      ? windowChart({ ...series, aggregation, selected, href })
+      : empty("No windows in this period", "Try a longer range, or an earlier one.");
+    return card(keyText(subject.key), actions, cut, chart);
+  };
+  const hint = h("p", {}, muted("Click a window to see its raw events."));
+  return Promise.all([
+    live(signal, load, draw),
+    selected == null ? hint : eventsCard(visit, subject, aggregation, selected),
+  ]);
 }
 
 /**
@@ -115,37 +116,60 @@ async function newestAlert({ name, slide }, signal) {
   return items[0];
 }
 
+/**
+ * @param {Known} known
+ * @param {Aggregation} aggregation
+ * @param {string} current
+ */
+function typeControls({ types, moreTypes }, { name }, current) {
+  /** @type {[string, string][]} */
+  const options = [...new Set([...types, current])].map((type) => [type, type]);
+  return [
+    select("Type", options, current, (type) => go(link("/explore", { aggregation: name, type }))),
+    moreTypes && search("Another type", "type", { key: null, find: null, window: null, to: null }),
+  ];
+}
+
 /** @type {Page} */
 export async function explorePage(visit) {
   const { query, signal } = visit;
   const { aggregations } = await status();
-  const aggregation = aggregations.find(({ name }) => name === query.get("aggregation")) ?? aggregations[0];
-  if (!aggregation) return page({ title: "Explore" }, empty("No aggregation is configured"));
-  /** @type {Known} */
-  const all = await get("/series", { aggregation: aggregation.name, limit: 1 }, signal);
-  const lead = query.has("type") ? undefined : await newestAlert(aggregation, signal);
-  const type = query.get("type") ?? lead?.type ?? all.types[0];
-  const names = aggregations.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
-  const actions = [
-    select("Aggregation", names, aggregation.name, (name) => go(link("/explore", { aggregation: name }))),
-  ];
-  if (type === undefined) {
-    return page({ title: "Explore", actions }, empty("No windows yet", "They appear soon after the first events."));
+  const asked = query.get("aggregation");
+  const aggregation = asked === null ? aggregations[0] : aggregations.find(({ name }) => name === asked);
+  if (!aggregation) {
+    const missing = asked === null ? "No aggregation is configured" : `There is no aggregation ${asked}`;
+    return page({ title: "Explore" }, empty(missing, asked && h("a", { href: "#/explore" }, "See those there are")));
   }
-  const types = [...new Set([...all.types, type])].map((name) => /** @type {[string, string]} */ ([name, name]));
-  actions.push(select("Type", types, type, (type) => go(link("/explore", { aggregation: aggregation.name, type }))));
+  /** @type {(filter: Query) => Promise<Known>} */
+  const series = (filter) => get("/series", { aggregation: aggregation.name, ...filter }, signal);
+  /** @type {[string, string][]} */
+  const names = aggregations.map(({ name }) => [name, name]);
+  const choose = select("Aggregation", names, aggregation.name, (name) => go(link("/explore", { aggregation: name })));
 
-  /** @type {Known} */
-  const known = await get("/series", { aggregation: aggregation.name, type, contains: query.get("find") }, signal);
+  const all = await series({ limit: 1 });
+  const lead = query.has("type") ? undefined : await newestAlert(aggregation, signal);
+  const type = query.get("type") ?? lead?.type ?? all.items[0]?.type;
+  if (type === undefined) {
+    const look = async () => (await series({ limit: 1 })).items.length > 0;
+    const none = empty("No windows yet", "They appear soon after the first events.");
+    return page({ title: "Explore", actions: choose }, await live(signal, look, (any) => (any ? void go() : none)));
+  }
+
+  const find = query.get("find");
+  const known = await series({ type, contains: find, limit: MOST_KEYS });
   known.items.sort((a, b) => a.key.localeCompare(b.key, "en", { numeric: true }));
-  const alerted = known.items.find(({ key }) => key === lead?.principals);
-  // A key that has been quiet for long is not listed, but can be typed in full.
-  const key = (known.items.length ? null : query.get("find")) ?? query.get("key") ?? (alerted ?? known.items[0])?.key;
-  const newest = known.items.find((series) => series.key === key)?.windowStart;
-  const cards =
-    key === undefined
-      ? empty("No key has recent windows", "Type a key in full to look further back.")
-      : await seriesCards(visit, aggregation, { aggregation: aggregation.name, type, principal: key }, newest);
-  const content = h("div", { class: "sided" }, keysCard(known, key, type), h("div", { class: "stack" }, cards));
+  const best = known.items.find(({ key }) => key === (find ?? lead?.principals)) ?? known.items[0];
+  const key = query.get("key") ?? best?.key ?? find ?? undefined;
+  settle(signal, { aggregation: aggregation.name, type, key });
+
+  /** @type {Child} */
+  let cards = empty("No key of this type has windows");
+  if (key !== undefined) {
+    const isChosen = (/** @type {Series} */ each) => each.key === key;
+    const chosen = known.items.find(isChosen) ?? (await series({ type, contains: key, limit: 1 })).items.find(isChosen);
+    cards = await seriesCards(visit, aggregation, { aggregation: aggregation.name, type, key }, chosen?.windowStart);
+  }
+  const actions = [choose, typeControls(all, aggregation, type)];
+  const content = h("div", { class: "sided" }, keysCard(known, key), h("div", { class: "stack" }, cards));
   return page({ title: "Explore", about: "Windows by type and key, and the events behind them", actions }, content);
 }

@@ -3,16 +3,16 @@
 import { get } from "../lib/api.js";
 import { h, svg, swap } from "../lib/dom.js";
 import { HOUR, NONE, clock, compact, counted, duration, moment, number, period, sentence } from "../lib/format.js";
-import { holdsSelection, live } from "../lib/live.js";
+import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
-import { RATE_SPAN, onStatus, rates, recent, status } from "../lib/status.js";
-import { alertLink, alertTable, alertTone } from "../ui/alerts.js";
-import { badge, card, empty, muted, notice, padded, page, stat } from "../ui/parts.js";
+import { FOLLOW_STATUS, RATE_SPAN, firingAlerts, outcomes, rates, recent, status } from "../lib/status.js";
+import { alertLink, alertTable, alertTitle, alertTone, endOf, severities } from "../ui/alerts.js";
+import { badge, card, empty, muted, padded, page, stat } from "../ui/parts.js";
 import { canvas, legend, path, scale, shares } from "../ui/plot.js";
 import { table } from "../ui/table.js";
 import { timeline } from "../ui/timeline.js";
 
-/** @import { Aggregation, Alert, Counts, Listing, Page, Status, Tone } from "../lib/types.js" */
+/** @import { Aggregation, Alert, Counts, Listing, Page, Query, Status, Tone } from "../lib/types.js" */
 
 const [FIRING_SHOWN, MOST_MARKS] = [6, 200];
 const FIRING = link("/alerts", { state: "firing" });
@@ -30,7 +30,7 @@ function sparkline() {
 }
 
 /** @param {Status} status */
-function headline({ now, watermark, partitions, firing, counts }) {
+function headline({ now, watermark, partitions }) {
   const rate = rates().at(-1)?.rate;
   const lags = partitions.flatMap((partition) => partition.lag ?? []);
   const lag = lags.length ? compact(lags.reduce((sum, lag) => sum + lag)) : NONE;
@@ -41,12 +41,16 @@ function headline({ now, watermark, partitions, firing, counts }) {
     speed,
     stat("Lag", lag, lags.length ? `unread, in ${counted(partitions.length, "partition")}` : "no source reports one"),
     stat("Watermark", watermark == null ? NONE : clock(watermark, 1), behind),
-    stat(
-      "Open episodes",
-      h("a", { class: "name", href: FIRING }, number(firing)),
-      `of ${counted(counts.alerts, "alert")} so far`,
-    ),
   ];
+}
+
+/** @param {Status} status */
+function notesCard({ notes }) {
+  if (!notes.length) return null;
+  const entries = notes.map(({ kind, message }) =>
+    h("li", {}, h("div", { class: "row" }, badge(kind, "warn")), h("p", {}, message)),
+  );
+  return card("Notes", "settings that may not do what you meant", h("ul", { class: "entries" }, entries));
 }
 
 /** @param {[string, Tone, number][]} parts */
@@ -54,26 +58,30 @@ function breakdown(parts) {
   return [shares(parts), legend(parts.map(([label, tone, count]) => [[h("b", {}, number(count)), ` ${label}`], tone]))];
 }
 
-/** @param {Counts} counts */
-function records({ read, stored, duplicate, rejected, empty: blank, reasons = {} }) {
+/** @param {Status} status */
+function records(status) {
+  const { read, stored, duplicate, rejected, empty: blank, replayed, reasons = {} } = outcomes(status);
   const title = "Where every record went";
-  if (!read) return card(title, null, empty("Nothing has been read yet", "Send events to POST /api/v1/events."));
-  const outcomes = breakdown([
+  const advice = status.intake ? null : "Send events to POST /api/v1/events.";
+  if (!read) return card(title, null, empty("Nothing has been read yet", advice));
+  const bar = breakdown([
     ["stored", "accent", stored],
     ["duplicate", "violet", duplicate],
     ["rejected", "bad", rejected],
     ["empty", "plain", blank],
   ]);
-  const links = Object.entries(reasons).map(([reason, count]) =>
-    h("a", { class: "badge plain", href: link("/rejects", { reason }) }, `${reason} ${number(count)}`),
-  );
-  const rejects = links.length > 0 && h("div", { class: "row" }, links);
-  return card(title, `${number(read)} read`, padded(outcomes, rejects));
+  const chip = (/** @type {string} */ text, /** @type {Query} */ filter) => {
+    const href = link("/rejects", filter);
+    return h("a", { class: "badge plain", "data-key": href, href }, text);
+  };
+  const links = Object.entries(reasons).map(([reason, count]) => chip(`${reason} ${number(count)}`, { reason }));
+  if (replayed) links.push(chip(`${number(replayed)} of these replayed`, { replayed: true }));
+  return card(title, `${number(read)} read`, padded(bar, links.length > 0 && h("div", { class: "row" }, links)));
 }
 
 /** @param {Status} status */
 function partitionsCard({ partitions }) {
-  const rows = table(partitions, [
+  const rows = table(partitions, (partition) => partition.name, [
     ["Partition", (partition) => partition.name, "grow"],
     ["State", (partition) => badge(partition.state, partition.state === "active" ? "good" : "plain")],
     ["Lag", (partition) => number(partition.lag), "number"],
@@ -107,53 +115,77 @@ function openWindow({ name, openKeys, oldestOpen }, counts) {
 function details(status) {
   const open = status.aggregations.map((aggregation) => openWindow(aggregation, status.counts));
   return [
-    h("div", { class: "stack" }, records(status.counts), partitionsCard(status)),
+    h("div", { class: "stack" }, records(status), partitionsCard(status)),
     card("Why the oldest window is open", null, h("ul", { class: "entries" }, open)),
   ];
 }
 
 /** @param {AbortSignal} signal */
 async function loadAlerts(signal) {
-  const span = recent(await status(), 6 * HOUR);
-  /** @type {[Listing<Alert>, Listing<Alert>]} */
+  const current = await status();
+  const span = recent(current, 6 * HOUR);
+  /** @type {[Awaited<ReturnType<typeof firingAlerts>>, Listing<Alert>]} */
   const [firing, lately] = await Promise.all([
-    get("/alerts", { state: "firing", order: "newest", limit: FIRING_SHOWN }, signal),
+    firingAlerts(signal),
     get("/alerts", { from: span.start, order: "newest", limit: MOST_MARKS }, signal),
   ]);
-  return { span, firing, lately };
+  const first = Math.min(current.events?.start ?? span.end - 1, ...lately.items.map((alert) => alert.windowStart));
+  span.start = Math.max(span.start, first);
+  return { span, firing, lately, hasRead: current.counts.read > 0, total: current.counts.alerts };
 }
 
-/** @param {Awaited<ReturnType<typeof loadAlerts>>} alerts */
-function alertCards({ span, firing, lately }) {
-  const marks = lately.items.map((alert) => ({
+/** @typedef {Awaited<ReturnType<typeof loadAlerts>>} Alerts */
+
+/** @param {Alerts} alerts */
+function firingCard({ firing, hasRead }) {
+  const more = firing.items.length > FIRING_SHOWN;
+  const all = h("a", { href: FIRING, "data-key": "all" }, more ? `See all ${firing.count}` : "Open the list");
+  const none = hasRead ? empty("Nothing is firing") : empty("No alerts, since there are no events");
+  return card("Firing alerts", all, firing.items.length ? alertTable(firing.items.slice(0, FIRING_SHOWN)) : none);
+}
+
+/**
+ * A join's alert is about one moment, and most never resolve.
+ * @param {Alert} alert
+ */
+const isOnWindows = (alert) => "window" in JSON.parse(alert.trace ?? "{}");
+
+/** @param {Alerts} alerts */
+function recentCard({ span, firing, lately }) {
+  const older = firing.items.filter((alert) => alert.windowStart < span.start && isOnWindows(alert));
+  const alerts = [...lately.items, ...older];
+  const marks = alerts.map((alert) => ({
     lane: alert.name,
     start: alert.windowStart,
-    // A join's alert is about one moment, and most never resolve.
-    end: JSON.parse(alert.trace ?? "{}").window ? (alert.resolvedWindowStart ?? span.end) : undefined,
+    end: isOnWindows(alert) ? (endOf(alert) ?? span.end) : undefined,
     isOver: alert.state === "resolved",
     tone: alertTone(alert),
-    title: alert.message ?? alert.name,
+    title: alertTitle(alert),
     href: alertLink(alert),
   }));
+  if (!marks.length) return null;
   marks.sort((a, b) => a.lane.localeCompare(b.lane));
-  const all = h("a", { href: FIRING }, firing.next ? "More are firing" : "Open the list");
-  const shown = lately.next ? `the newest ${marks.length}` : period(span.start, span.end);
-  return [
-    marks.length > 0 && card("Recent alerts", shown, padded(timeline("Recent alerts", span, marks))),
-    card("Firing alerts", all, firing.items.length ? alertTable(firing.items) : empty("Nothing is firing")),
-  ];
+  const shown = lately.next ? `the newest ${lately.items.length}` : period(span.start, span.end);
+  const keys = legend([...severities(alerts), ["pale once resolved", "plain faint"]]);
+  return card("Recent alerts", shown, padded(keys, timeline("Recent alerts", span, marks)));
 }
 
 /** @type {Page} */
 export async function overviewPage({ signal }) {
-  const [first, alerts] = await Promise.all([status(), live(signal, 10_000, () => loadAlerts(signal), alertCards)]);
-  const stale = h("div", { class: "contents" });
-  const [top, lower] = [h("div", { class: "stats" }, headline(first)), h("div", { class: "halves" }, details(first))];
-  onStatus((status) => {
-    swap(stale, !status && notice("warn", { message: "These figures are the last that weir gave" }));
-    if (!status) return;
-    swap(top, headline(status));
-    if (!holdsSelection(lower)) swap(lower, details(status));
-  }, signal);
-  return page({ title: "Overview", about: `On ${first.store}` }, stale, top, lower, alerts);
+  // One load feeds the count and the list, so the two always agree.
+  const tally = h("div", { class: "contents" });
+  const drawAlerts = (/** @type {Alerts} */ alerts) => {
+    const count = h("a", { class: "name", href: FIRING, "data-key": "count" }, alerts.firing.count);
+    swap(tally, stat("Firing", count, `of ${counted(alerts.total, "alert")} so far`));
+    return [firingCard(alerts), recentCard(alerts)];
+  };
+  const [{ store }, top, notes, alerts, lower] = await Promise.all([
+    status(),
+    live(signal, status, headline, FOLLOW_STATUS),
+    live(signal, status, notesCard, FOLLOW_STATUS),
+    live(signal, () => loadAlerts(signal), drawAlerts),
+    live(signal, status, (status) => h("div", { class: "halves" }, details(status)), FOLLOW_STATUS),
+  ]);
+  const stats = h("div", { class: "stats" }, tally, top);
+  return page({ title: "Overview", about: `On ${store}` }, stats, alerts, notes, lower);
 }

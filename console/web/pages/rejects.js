@@ -1,28 +1,25 @@
 // Rejected records by reason; one of them to correct and replay.
 
-import { get, post } from "../lib/api.js";
+import { get, nullIfMissing, post } from "../lib/api.js";
 import { h, swap } from "../lib/dom.js";
+import { dropDraft, loadDraft, saveDraft } from "../lib/drafts.js";
 import { number } from "../lib/format.js";
-import { live } from "../lib/live.js";
-import { go, here, integer, route } from "../lib/route.js";
-import { status } from "../lib/status.js";
+import { live, refreshAll } from "../lib/live.js";
+import { here, route } from "../lib/route.js";
+import { FOLLOW_STATUS, isAdmin, status } from "../lib/status.js";
 import { code, editor } from "../ui/code.js";
-import { MOST_ROWS, download, pager, search, segments } from "../ui/controls.js";
+import { download, paged, search, segments } from "../ui/controls.js";
 import { toast } from "../ui/dialogs.js";
 import { badge, button, card, empty, facts, failure, muted, notice, padded, page, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
-/** @import { Listing, Outcomes, Page, Reject, Visit } from "../lib/types.js" */
+/** @import { Counts, Listing, Outcomes, Page, Problem, Reject, Visit } from "../lib/types.js" */
 
 const REASONS = ["invalid_json", "invalid_event", "bad_time", "future", "too_large"];
 
 /** @param {Reject} reject */
 function summary({ ROW, reason, detail, receivedAt, replayedAt }) {
-  const name = h(
-    "a",
-    { class: "name", href: here({ row: ROW, at: receivedAt, cursor: route().query.get("cursor") }) },
-    reason,
-  );
+  const name = h("a", { class: "name", href: here({ row: ROW, cursor: route().query.get("cursor") }) }, reason);
   const head = h(
     "div",
     { class: "row" },
@@ -35,13 +32,22 @@ function summary({ ROW, reason, detail, receivedAt, replayedAt }) {
 
 /** @param {Reject} reject */
 function correction(reject) {
+  const draft = `reject.${reject.ROW}`;
+  const stored = reject.payload ?? "";
   const verdict = h("div", { class: "verdict stack", "aria-live": "polite" });
-  const { element, area, mark } = editor("Payload", reject.payload ?? "", check);
-  const original = area.value;
+  const { element, area, mark, replace } = editor("Payload", stored, loadDraft(draft) ?? stored, edited);
+  // A text area changes line ends.
+  const isUnchanged = () => area.value === stored.replace(/\r\n?/g, "\n");
+  const replayButton = button("Replay", replay, "primary");
+  const undo = button("Undo my changes", () => replace(stored), "quiet");
+
   function check() {
+    replayButton.disabled = area.value.trim() === "";
+    undo.hidden = isUnchanged();
+    mark([]);
+    if (replayButton.disabled) return swap(verdict, notice("warn", { message: "There is nothing to replay" }));
     try {
       JSON.parse(area.value);
-      mark([]);
       swap(verdict);
     } catch (error) {
       const message = error instanceof Error ? error.message : "";
@@ -49,67 +55,115 @@ function correction(reject) {
       swap(verdict, notice("warn", { message: "Not valid JSON yet", detail: message }));
     }
   }
-  const replay = async () => {
+
+  function edited() {
+    if (isUnchanged()) dropDraft(draft);
+    else saveDraft(draft, area.value);
+    check();
+  }
+
+  async function replay() {
     // Unchanged, the stored bytes go in, which may not be the UTF-8 that is shown.
-    const payload = area.value === original ? null : area.value;
+    const payload = isUnchanged() ? null : area.value;
     try {
       /** @type {Outcomes} */
       const { stored, duplicate } = await post(`/rejects/${encodeURIComponent(reject.ROW)}/replay`, { payload });
       toast(notice("good", { message: `Replayed: ${stored} stored, ${duplicate} duplicate` }));
-      go();
+      dropDraft(draft);
+      replayButton.disabled = true;
+      refreshAll();
     } catch (error) {
       swap(verdict, failure(error));
     }
-  };
+  }
+
   check();
-  return [
-    element,
-    verdict,
-    h("footer", { class: "row" }, button("Replay", replay, "primary"), muted("A reject can be replayed once.")),
-  ];
+  return [element, verdict, h("footer", { class: "row" }, replayButton, undo, muted("A reject can be replayed once."))];
 }
 
-/** @param {Visit} visit */
-async function chosen({ query, signal }) {
-  const at = integer(query, "at");
-  if (at == null) return card("Payload", null, empty("Choose a reject", "Then correct its payload, and replay it."));
-  /** @type {Listing<Reject>} */
-  const { items } = await get("/rejects", { from: at, to: at + 1, limit: MOST_ROWS }, signal);
-  const reject = items.find(({ ROW }) => ROW === query.get("row"));
-  if (!reject) return card("Payload", null, empty("That reject is no longer kept"));
+/**
+ * Why no reject can be replayed from here, if that is so.
+ * @returns {Promise<Problem | null>}
+ */
+async function obstacle() {
+  const { replay } = await status();
+  if (replay) return { message: "Rejects cannot be replayed here", detail: replay.message };
+  if (await isAdmin()) return null;
+  return { message: "This token cannot replay rejects", detail: "That needs the scope admin." };
+}
+
+/**
+ * @param {Reject} reject
+ * @param {Problem | null} refusal
+ */
+function payloadCard(reject, refusal) {
   const about = facts([
     ["Cause", reject.detail],
     ["Origin", reject.origin],
     ["Received", when(reject.receivedAt)],
     ["Replayed", reject.replayedAt == null ? "not yet" : when(reject.replayedAt)],
   ]);
-  const payload = reject.replayedAt == null ? correction(reject) : code(reject.payload ?? "");
-  const element = card("Payload", badge(reject.reason, "bad"), padded(about), payload);
-  element.toggleAttribute("data-reveal");
+  const isWaiting = reject.replayedAt == null;
+  const payload = isWaiting && !refusal ? correction(reject) : code(reject.payload ?? "");
+  const head = padded(about, isWaiting && refusal && notice("plain", refusal));
+  const element = card("Payload", badge(reject.reason, "bad"), head, payload);
+  element.dataset.key = reject.ROW;
+  element.dataset.reveal = reject.ROW;
   return element;
+}
+
+/** @param {Visit} visit */
+function chosen({ query, signal }) {
+  const row = query.get("row");
+  if (row === null) return card("Payload", null, empty("Choose a reject", "Its cause and its payload appear here."));
+  /** @returns {Promise<Reject>} */
+  const fetchReject = () => get(`/rejects/${encodeURIComponent(row)}`, {}, signal);
+  const load = async () => ({ reject: await fetchReject().catch(nullIfMissing), refusal: await obstacle() });
+  return live(signal, load, ({ reject, refusal }) =>
+    reject ? payloadCard(reject, refusal) : card("Payload", null, empty("That reject is no longer kept")),
+  );
+}
+
+/**
+ * weir counts replays in all, and not by reason. So with that filter on, only the total is known.
+ * @param {Counts} counts
+ * @param {string | null} current
+ * @param {string | null} replayed
+ */
+function reasonFilter({ rejected, reasons = {}, replayed: done = 0 }, current, replayed) {
+  let total = rejected;
+  if (replayed !== null) total = replayed === "true" ? done : rejected - done;
+  /** @type {Parameters<typeof segments>[1]} */
+  const choices = [["All", here({ reason: null }), !current, number(total)]];
+  for (const reason of REASONS) {
+    const count = replayed === null ? number(reasons[reason] ?? 0) : undefined;
+    choices.push([reason, here({ reason }), reason === current, count]);
+  }
+  return segments("Reason", choices);
 }
 
 /** @type {Page} */
 export async function rejectsPage(visit) {
   const { query, signal } = visit;
-  const [reason, replayed, principal] = ["reason", "replayed", "find"].map((name) => query.get(name));
+  const reason = query.get("reason");
+  const replayed = query.get("replayed");
+  const principal = query.get("find");
   const filter = { reason, replayed, principal, order: "newest" };
   /** @returns {Promise<Listing<Reject>>} */
-  const load = () => get("/rejects", { ...filter, limit: 50, cursor: query.get("cursor") }, signal);
+  const load = () => get("/rejects", { ...filter, format: "rows", limit: 50, cursor: query.get("cursor") }, signal);
   const draw = (/** @type {Listing<Reject>} */ { items, next }) => {
-    const rows = table(items, [["Reject", summary, "grow"]], ({ ROW }) => ROW === query.get("row"));
+    const rows = table(items, ({ ROW }) => ROW, [["Reject", summary, "grow"]], query.get("row"));
     const none = empty(reason || replayed || principal ? "No reject fits these filters" : "Nothing has been rejected");
-    return [items.length ? h("div", { class: "scrolls tall" }, rows) : none, pager(next)];
+    return paged(filter, next, items.length ? rows : none, "scrolls tall");
   };
-  const [{ counts }, list, detail] = await Promise.all([status(), live(signal, 5000, load, draw), chosen(visit)]);
+  const loadCounts = async () => (await status()).counts;
+  const [reasons, list, detail] = await Promise.all([
+    live(signal, loadCounts, (counts) => reasonFilter(counts, reason, replayed), FOLLOW_STATUS),
+    live(signal, load, draw),
+    chosen(visit),
+  ]);
   const filters = [
-    segments("Reason", [
-      [`All ${number(counts.rejected)}`, here({ reason: null }), !reason],
-      ...REASONS.map((name) => {
-        const text = `${name} ${number(counts.reasons?.[name] ?? 0)}`;
-        return /** @type {[string, string, boolean]} */ ([text, here({ reason: name }), name === reason]);
-      }),
-    ]),
+    reasons,
     segments("Replayed", [
       ["Any", here({ replayed: null }), !replayed],
       ["Waiting", here({ replayed: false }), replayed === "false"],

@@ -3,16 +3,18 @@
 import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
+import { live, refreshAll } from "../lib/live.js";
 import { go, here, integer, link } from "../lib/route.js";
-import { status } from "../lib/status.js";
+import { isAdmin, status } from "../lib/status.js";
+import { definition } from "../lib/versions.js";
 import { changes, code } from "../ui/code.js";
 import { select } from "../ui/controls.js";
 import { confirmed, toast } from "../ui/dialogs.js";
-import { badge, button, card, notice, page, when } from "../ui/parts.js";
+import { badge, button, card, notice, page, readOnly, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { standing } from "./workflows.js";
 
-/** @import { Page, Version, Workflow } from "../lib/types.js" */
+/** @import { Page, Version, Visit, Workflow, WorkflowErrors } from "../lib/types.js" */
 
 /**
  * The version that the URL names; else the active one; else the newest.
@@ -23,15 +25,16 @@ export function chosenVersion({ active, versions }, query) {
   return integer(query, "version") ?? active ?? versions.at(-1)?.version ?? 1;
 }
 
-/**
- * @param {Workflow} workflow
- * @param {number} version
- * @param {AbortSignal} signal
- */
-export async function sourceOf({ id }, version, signal) {
-  /** @type {{ source: string }} */
-  const { source } = await get(`/workflows/${id}/versions/${version}`, {}, signal);
-  return source;
+/** @param {Workflow} workflow */
+export function fileNotice({ file, fromFile }) {
+  if (!file && !fromFile) return null;
+  return notice("plain", {
+    message: file
+      ? `This workflow comes from the file ${file}`
+      : "This workflow came from a file, which this process does not have",
+    detail:
+      "Publishing here does not change the file, and the next change to the file replaces what is published here.",
+  });
 }
 
 /**
@@ -47,6 +50,7 @@ function activation({ id, active }, { version, state }) {
     await post(`/workflows/${id}/activate`, { version });
     toast(notice("good", { message: `Version ${version} is active` }));
     go(link(`/workflows/${id}`));
+    refreshAll();
   });
 }
 
@@ -55,34 +59,45 @@ async function disable({ id, name }) {
   const consequence = "It stops running, and its firing alerts resolve. Any version can be activated again.";
   if (!(await confirmed(`Disable ${name}`, consequence, "Disable"))) return;
   await post(`/workflows/${id}/disable`, {});
-  go();
+  refreshAll();
+}
+
+/** @param {Workflow} workflow */
+async function stopShadow({ id, shadow }) {
+  const consequence = "The shadow stops running, and its firing alerts resolve. The active version goes on.";
+  if (!(await confirmed(`Stop version ${shadow}`, consequence, "Stop the shadow"))) return;
+  await post(`/workflows/${id}/disable`, { shadow: true });
+  refreshAll();
 }
 
 /**
  * @param {Workflow} workflow
  * @param {number} shown
+ * @param {boolean} mayChange
  */
-function versionsCard(workflow, shown) {
+function versionsCard(workflow, shown, mayChange) {
   const name = (/** @type {Version} */ { version, publishedAt }) => [
     h("a", { class: "name", href: here({ version, against: null }) }, `Version ${version}`),
     h("div", {}, h("small", {}, when(publishedAt))),
   ];
   const rows = table(
     [...workflow.versions].reverse(),
+    ({ version }) => version,
     [
       ["Version", name, "grow"],
       ["State", ({ state }) => badge(state, state === "active" ? "good" : state === "shadow" ? "violet" : "plain")],
-      ["", (version) => activation(workflow, version), "number"],
+      ["", (version) => mayChange && activation(workflow, version), "number"],
     ],
-    ({ version }) => version === shown,
+    shown,
   );
   return card("Versions", null, h("div", { class: "scrolls" }, rows));
 }
 
-/** @param {Workflow} workflow */
-async function errorsNotice({ id, active, shadow }) {
-  const errors = (await status()).workflowErrors.find((each) => each.id === id);
-  if (!errors) return null;
+/**
+ * @param {Workflow} workflow
+ * @param {WorkflowErrors} errors
+ */
+function errorsNotice({ active, shadow }, errors) {
   const { count, example, version } = errors;
   return notice(version === active || version === shadow ? "warn" : "plain", {
     message: `${counted(count, "expression error")} in all`,
@@ -90,30 +105,38 @@ async function errorsNotice({ id, active, shadow }) {
   });
 }
 
-/** @type {Page} */
-export async function workflowPage({ id, query, signal }) {
+/** @param {Visit} visit */
+async function load({ id, query, signal }) {
   /** @type {Workflow} */
   const workflow = await get(`/workflows/${id}`, {}, signal);
   const version = chosenVersion(workflow, query);
   const others = workflow.versions.map((other) => other.version).filter((other) => other !== version);
   const against = integer(query, "against") ?? others.findLast((other) => other < version) ?? others[0];
-  const [source, base, errors] = await Promise.all([
-    sourceOf(workflow, version, signal),
-    against === undefined ? null : sourceOf(workflow, against, signal),
-    errorsNotice(workflow),
-  ]);
+  const { source } = await definition(workflow.id, version, signal);
+  const base = against === undefined ? null : (await definition(workflow.id, against, signal)).source;
+  const errors = (await status()).workflowErrors.find((each) => each.id === workflow.id);
+  return { workflow, version, others, against, source, base, errors, mayChange: await isAdmin() };
+}
+
+/** @param {Awaited<ReturnType<typeof load>>} loaded */
+function draw({ workflow, version, others, against, source, base, errors, mayChange }) {
   /** @type {[string, string][]} */
   const choices = others.map((other) => [String(other), `version ${other}`]);
-  const from = select("From", choices, String(against), (against) => go(here({ against })));
+  const from = select("From", choices, String(against), (against) => go(here({ version, against })));
   const texts = [
     base !== null && card(`Changes to reach version ${version}`, from, changes(base, source)),
     card(`Version ${version}`, null, code(source)),
   ];
+  const changers = [
+    workflow.shadow != null && button("Stop the shadow", () => stopShadow(workflow)),
+    (workflow.active ?? workflow.shadow) != null && button("Disable", () => disable(workflow), "danger"),
+    h("a", { class: "button primary", href: link(`/workflows/${workflow.id}/edit`, { version }) }, "Edit"),
+  ];
   const actions = [
     h("a", { class: "button", href: link("/alerts", { workflow: workflow.id }) }, "Its alerts"),
-    (workflow.active ?? workflow.shadow) != null && button("Disable", () => disable(workflow), "danger"),
-    h("a", { class: "button primary", href: link(`/workflows/${id}/edit`, { version }) }, "Edit"),
+    mayChange ? changers : readOnly(),
   ];
+  const versions = versionsCard(workflow, version, mayChange);
   return page(
     {
       title: workflow.name,
@@ -121,7 +144,13 @@ export async function workflowPage({ id, query, signal }) {
       parent: ["Workflows", "#/workflows"],
       actions,
     },
-    errors,
-    h("div", { class: "leaning right" }, versionsCard(workflow, version), h("div", { class: "stack" }, texts)),
+    fileNotice(workflow),
+    errors && errorsNotice(workflow, errors),
+    h("div", { class: "leaning right" }, versions, h("div", { class: "stack" }, texts)),
   );
+}
+
+/** @type {Page} */
+export function workflowPage(visit) {
+  return live(visit.signal, () => load(visit), draw);
 }

@@ -4,40 +4,31 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
-import { badge, empty, page, when } from "../ui/parts.js";
+import { isAdmin } from "../lib/status.js";
+import { definition } from "../lib/versions.js";
+import { badge, empty, page, readOnly, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 /** @import { Listing, Page, Workflow } from "../lib/types.js" */
 
 /** @param {Workflow} workflow */
-export function standing({ active, shadow }) {
+export function standing({ active, shadow, file, fromFile }) {
   return [
     active == null ? badge("not active") : badge(`version ${active} active`, "good"),
     shadow != null && badge(`version ${shadow} in shadow`, "violet"),
+    (file || fromFile) && badge("from a file"),
   ];
 }
-
-/**
- * What each version reads, by its path in the API. Versions never change, so each is fetched once.
- * @type {Map<string, string>}
- */
-const subjects = new Map();
 
 /**
  * @param {Workflow} workflow
  * @param {AbortSignal} signal
  */
 async function described(workflow, signal) {
-  const path = `/workflows/${workflow.id}/versions/${workflow.active ?? workflow.versions.at(-1)?.version}`;
-  if (!subjects.has(path)) {
-    /** @type {{ content: Record<string, string | undefined> }} */
-    const { content } = await get(path, {}, signal);
-    const subject = content.join
-      ? `the join ${content.join}`
-      : [content.type, content.aggregation].filter(Boolean).join(" in ");
-    subjects.set(path, content.description ?? `Reads ${subject}`);
-  }
-  return { ...workflow, about: subjects.get(path) };
+  const { content } = await definition(workflow.id, workflow.active ?? workflow.versions.at(-1)?.version ?? 1, signal);
+  const windows = [content.type, content.aggregation].filter(Boolean).join(" in ");
+  const subject = content.join ? `the join ${content.join}` : windows;
+  return { ...workflow, about: content.description ?? `Reads ${subject}` };
 }
 
 /** @param {AbortSignal} signal */
@@ -50,7 +41,7 @@ async function load(signal) {
 /** @param {Awaited<ReturnType<typeof load>>} items */
 function list(items) {
   if (!items.length) return empty("No workflows yet", "Write one here, or put a file in the workflows folder.");
-  return table(items, [
+  return table(items, (workflow) => workflow.id, [
     [
       "Name",
       ({ id, name, about }) => [
@@ -69,9 +60,10 @@ function list(items) {
 
 /** @type {Page} */
 export async function workflowsPage({ signal }) {
-  const actions = h("a", { class: "button primary", href: "#/workflows/new" }, "New workflow");
+  const create = h("a", { class: "button primary", href: "#/workflows/new" }, "New workflow");
+  const actions = (await isAdmin()) ? create : readOnly();
   return page(
     { title: "Workflows", about: "Versioned rules over windows and joins", actions },
-    h("section", { class: "card" }, await live(signal, 5000, () => load(signal), list)),
+    h("section", { class: "card" }, await live(signal, () => load(signal), list)),
   );
 }

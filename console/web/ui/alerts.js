@@ -26,24 +26,45 @@ export function alertTone({ shadow, severity }) {
 /** @param {Alert} alert */
 export const stateBadge = (alert) => badge(alert.state, alert.state === "firing" ? alertTone(alert) : "plain");
 
+/**
+ * When its episode ended; null while it fires. One that ended with its workflow has no window that resolved it.
+ * @param {Alert} alert
+ */
+export const endOf = (alert) => alert.resolvedWindowStart ?? alert.resolvedAt;
+
+/**
+ * For a mark in a chart, whose colour alone would not tell the severity.
+ * @param {Alert} alert
+ */
+export const alertTitle = ({ severity, name, message }) => `${severity}, ${name}: ${message ?? ""}`;
+
+/** @param {Alert[]} alerts */
+export function severities(alerts) {
+  return [...new Map(alerts.map((alert) => [alert.shadow ? "shadow" : `${alert.severity}`, alertTone(alert)]))].sort();
+}
+
 /** @param {Alert} alert */
 export function lasted({ windowStart, resolvedWindowStart }) {
   return resolvedWindowStart == null ? NONE : duration(resolvedWindowStart - windowStart);
 }
 
 /** @param {Alert} alert */
+const severity = (alert) => h("span", { class: `key ${alertTone(alert)}` }, alert.severity);
+
+/** @param {Alert} alert */
 function summary(alert) {
   const name = h("a", { href: alertLink(alert), class: "name" }, alert.name);
   const title = h("div", { class: "row" }, name, muted(keyText(alert.principals)), alert.shadow > 0 && badge("shadow"));
-  return [title, h("div", { class: "clamp" }, alert.message), h("small", { class: "narrow" }, when(alert.windowStart))];
+  const small = h("small", { class: "narrow" }, severity(alert), " · ", when(alert.windowStart));
+  return [title, h("div", { class: "clamp" }, alert.message), small];
 }
 
 /** @param {Alert[]} alerts */
 export function alertTable(alerts) {
-  return table(alerts, [
+  return table(alerts, (alert) => alert.alertId, [
     ["State", stateBadge],
     ["Alert", summary, "grow"],
-    ["Severity", (alert) => h("span", { class: `key ${alertTone(alert)}` }, alert.severity), "wide"],
+    ["Severity", severity, "wide"],
     ["Window", (alert) => when(alert.windowStart), "wide"],
     ["Lasted", lasted, "wide number"],
   ]);

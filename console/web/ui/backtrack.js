@@ -1,32 +1,32 @@
 // Tries a draft on stored events, and shows the alerts that it would add and remove.
 
-import { get, post } from "../lib/api.js";
+import { get, nullIfMissing, post } from "../lib/api.js";
 import { h, swap } from "../lib/dom.js";
-import { DAY, HOUR, counted, number, sentence } from "../lib/format.js";
-import { pause } from "../lib/live.js";
-import { here, integer } from "../lib/route.js";
+import { DAY, HOUR, counted, moment, number, period as periodText, sentence } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { integer, settle } from "../lib/route.js";
 import { recent, status } from "../lib/status.js";
 import { alertLink, keyText } from "./alerts.js";
+import { changes, code } from "./code.js";
 import { select } from "./controls.js";
-import { badge, button, card, empty, failure, muted, notice, padded, stat, when } from "./parts.js";
+import { badge, button, card, empty, facts, muted, notice, padded, stat, when } from "./parts.js";
 import { legend } from "./plot.js";
 import { table } from "./table.js";
 import { timeline } from "./timeline.js";
 
-/** @import { Alert, Backtrack, Difference, Listing, Visit } from "../lib/types.js" */
+/** @import { Alert, Backtrack, Difference, Listing, Period, Visit } from "../lib/types.js" */
 /** @import { Mark } from "./timeline.js" */
+/** @typedef {{ job: Backtrack, stored: Alert[], events: Period, mayCancel: boolean }} Result */
 
 const POLL = 300;
-/** Where the text of the last backtrack is kept. */
-const TRIED = "weir.tried";
-/** @type {[string, string][]} */
-const PERIODS = [
-  [String(6 * HOUR), "6 hours"],
-  [String(DAY), "24 hours"],
-  [String(7 * DAY), "7 days"],
-  [String(30 * DAY), "30 days"],
-  ["Infinity", "everything"],
-];
+/** @type {Record<string, [text: string, span: number | null]>} */
+const PERIODS = {
+  "6h": ["6 hours", 6 * HOUR],
+  "24h": ["24 hours", DAY],
+  "7d": ["7 days", 7 * DAY],
+  "30d": ["30 days", 30 * DAY],
+  all: ["everything", null],
+};
 
 /** @param {Difference} difference */
 const isAdded = ({ kind }) => kind === "alert_added";
@@ -40,13 +40,10 @@ function described(difference) {
 }
 
 /**
- * @param {Backtrack} job
+ * @param {Result} result
  * @param {Difference[]} differences
- * @param {AbortSignal} signal
  */
-async function picture(job, differences, signal) {
-  /** @type {Listing<Alert>} */
-  const stored = await get("/alerts", { workflow: job.workflow?.split(":")[0], from: job.from, limit: 1000 }, signal);
+function picture({ job, stored, events }, differences) {
   const changed = new Set(differences.map((difference) => difference.alertId));
   /** @type {Mark[]} */
   const marks = differences.map((difference) => ({
@@ -56,12 +53,12 @@ async function picture(job, differences, signal) {
     title: `${isAdded(difference) ? "added" : "removed"}: ${difference.message ?? ""}`,
   }));
   marks.sort((a, b) => a.lane.localeCompare(b.lane));
-  for (const alert of stored.items.filter((alert) => !alert.shadow && !changed.has(alert.alertId))) {
+  for (const alert of stored.filter((alert) => !alert.shadow && !changed.has(alert.alertId))) {
     const [lane, title] = [keyText(alert.principals), alert.message ?? ""];
     marks.push({ lane, start: alert.windowStart, tone: "plain", title, href: alertLink(alert) });
   }
-  const all = recent(await status(), Infinity);
-  const period = { start: Math.max(all.start, job.from ?? 0), end: all.end };
+  const start = Math.min(Math.max(events.start, job.from ?? 0), ...marks.map((mark) => mark.start));
+  const period = { start, end: events.end };
   const keys = legend([
     ["added", "good"],
     ["removed", "bad"],
@@ -71,15 +68,39 @@ async function picture(job, differences, signal) {
 }
 
 /**
- * @param {Backtrack} job
- * @param {AbortSignal} signal
+ * What was run, on what, and against what: all that someone who was sent the link needs.
+ * @param {Result} result
  */
-async function outcome(job, signal) {
+function terms({ job, events }) {
+  const end = job.to ?? events.end;
+  const period = job.from == null ? `All stored events up to ${moment(end)}` : periodText(job.from, end);
+  const [id, version] = job.workflow?.split(":") ?? [];
+  const active = job.activeVersion == null ? "no version was active" : `version ${job.activeVersion} was active`;
+  const ran = version === "draft" ? `A draft of workflow ${id}` : `Version ${version} of workflow ${id}`;
+  const text = job.source && h("details", {}, h("summary", {}, ran), code(job.source));
+  return padded(
+    facts([
+      ["Period", period],
+      ["Compared with", id ? `The stored alerts of workflow ${id}; ${active} at the start` : "The stored alerts"],
+      ["Started", when(job.startedAt)],
+    ]),
+    text,
+  );
+}
+
+/** @param {Result} result */
+function outcome(result) {
+  const { job } = result;
+  if (job.state === "running") {
+    const bar = h("progress", { max: 1, value: job.progress, "aria-label": "Backtrack progress" });
+    const cancel = button("Cancel", () => post(`/backtracks/${job.id}/cancel`, {}));
+    return padded(h("div", { class: "row" }, bar, result.mayCancel && cancel));
+  }
   if (job.error) return padded(notice("bad", job.error));
   if (job.state === "cancelled" || !job.summary) return empty("The backtrack was cancelled");
   const { events, rows_changed, alerts, alerts_added, alerts_removed } = job.summary;
   const differences = (job.differences ?? []).filter(({ kind }) => kind !== "row_changed");
-  const rows = table(differences, [
+  const rows = table(differences, ({ kind, alertId }) => `${kind} ${alertId}`, [
     ["Change", (difference) => (isAdded(difference) ? badge("added", "good") : badge("removed", "bad"))],
     ["Alert", described, "grow"],
   ]);
@@ -93,51 +114,98 @@ async function outcome(job, signal) {
   return [
     h("div", { class: "figures" }, figures),
     job.notes?.map((note) => padded(notice("warn", { message: sentence(note) }))),
-    await picture(job, differences, signal),
+    picture(result, differences),
     differences.length ? h("div", { class: "scrolls" }, rows) : empty("The same alerts as before"),
     h("footer", { class: "muted" }, `From ${counted(events, "event")}. Nothing was written or sent.${cut}`),
   ];
 }
 
 /**
+ * @param {number} id
+ * @param {AbortSignal} signal
+ * @returns {Promise<Result | null>}
+ */
+async function loadResult(id, signal) {
+  /** @type {Backtrack | null} */
+  const job = await /** @type {Promise<Backtrack>} */ (get(`/backtracks/${id}`, {}, signal)).catch(nullIfMissing);
+  if (!job) return null;
+  const { events, scopes } = await status();
+  const end = Math.min(events?.end ?? Infinity, job.startedAt);
+  const query = { workflow: job.workflow?.split(":")[0], from: job.from, to: job.to, limit: 1000 };
+  /** @type {Listing<Alert>} */
+  const { items } = job.summary ? await get("/alerts", query, signal) : { items: [] };
+  const stored = items.filter((alert) => alert.firedAt <= job.startedAt);
+  return { job, stored, events: { start: events?.start ?? end - 1, end }, mayCancel: scopes.includes("admin") };
+}
+
+/**
+ * The result of one job after another.
+ * @param {AbortSignal} signal
+ * @param {() => number | null} followed
+ * @param {(job: Backtrack | undefined) => void} [onDraw]
+ */
+export function backtrackResult(signal, followed, onDraw) {
+  /** @type {{ id: number | null, result: Result | null }} */
+  let known = { id: null, result: null };
+  const load = async () => {
+    const id = followed();
+    if (id !== null && (id !== known.id || known.result?.job.state === "running")) {
+      known = { id, result: await loadResult(id, signal) };
+    }
+    return known;
+  };
+  const draw = (/** @type {typeof known} */ { id, result }) => {
+    onDraw?.(result?.job);
+    if (result) return h("div", {}, terms(result), outcome(result));
+    if (id === null) return empty("What would this draft have done?", "Try it on stored events. Nothing is sent.");
+    return empty("That backtrack is no longer kept", "weir keeps its latest ones until it stops. Run it again.");
+  };
+  return live(signal, load, draw, POLL);
+}
+
+/**
  * @param {Visit} visit
  * @param {() => string} draft
+ * @param {(text: string) => unknown} adopt Puts a text in the editor.
  */
-export function backtrackPanel({ query, signal }, draft) {
-  const result = h("div", {}, empty("What would this draft have done?", "Try it on stored events. Nothing is sent."));
-  const outdated = padded(notice("warn", { message: "The draft has changed since this backtrack" }));
-  let span = DAY;
+export async function backtrackPanel({ query, signal }, draft, adopt) {
+  let last = Object.hasOwn(PERIODS, query.get("last") ?? "") ? String(query.get("last")) : "24h";
   let followed = integer(query, "job");
-  const edited = () => (outdated.hidden = followed == null || sessionStorage.getItem(TRIED) === draft());
+  /** @type {string | null | undefined} */
+  let tried = null;
+  const outdated = h("div");
 
-  /** @param {number} id */
-  async function follow(id) {
-    const bar = h("progress", { max: 1, value: 0, "aria-label": "Backtrack progress" });
-    const cancel = button("Cancel", () => post(`/backtracks/${id}/cancel`, {}));
-    swap(result, padded(h("div", { class: "row" }, bar, cancel)));
-    for (; followed === id; await pause(POLL)) {
-      /** @type {Backtrack} */
-      const job = await get(`/backtracks/${id}`, {}, signal);
-      bar.value = job.progress;
-      if (job.state !== "running") return swap(result, await outcome(job, signal));
-    }
+  function edited() {
+    const source = tried;
+    if (source == null || source === draft()) return swap(outdated);
+    const warning = notice("warn", { message: "This backtrack ran on another text than the editor has" });
+    const how = h("details", {}, h("summary", {}, "From that text to the editor's"), changes(source, draft()));
+    const use = button("Put its text in the editor", () => adopt(source));
+    swap(outdated, padded(warning, how, h("div", {}, use)));
   }
 
-  /** @param {unknown} error */
-  const fail = (error) => swap(result, padded(failure(error)));
   const start = button("Backtrack this draft", async () => {
-    const [source, from] = [draft(), span === Infinity ? null : recent(await status(), Infinity).end - span];
+    const span = PERIODS[last]?.[1];
+    const from = span ? recent(await status(), span).start : null;
     /** @type {Backtrack} */
-    const { id } = await post("/backtracks", { source, from });
+    const { id } = await post("/backtracks", { source: draft(), from });
     if (signal.aborted) return;
     followed = id;
-    sessionStorage.setItem(TRIED, source);
-    history.replaceState(null, "", here({ job: id }));
-    edited();
-    await follow(id).catch(fail);
+    settle(signal, { job: id, last });
   });
-  if (followed != null) follow(followed).catch(fail);
-  edited();
-  const period = select("Last", PERIODS, String(span), (value) => (span = Number(value)));
+  /** @type {[string, string][]} */
+  const options = Object.entries(PERIODS).map(([name, [text]]) => [name, text]);
+  const period = select("Last", options, last, (name) => {
+    last = name;
+    settle(signal, { last });
+  });
+  const result = await backtrackResult(
+    signal,
+    () => followed,
+    (job) => {
+      tried = job?.source;
+      edited();
+    },
+  );
   return { element: card("Backtrack", [period, start], outdated, result), start, edited };
 }

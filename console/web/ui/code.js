@@ -8,6 +8,8 @@ import { empty } from "./parts.js";
 const TOKENS =
   /(?<comment>(?<!\S)#.*)|(?<name>"[^"]*"(?=:)|\b\w+(?=:(?:\s|$)))|(?<text>"(?:[^"\\]|\\.)*")|(?<constant>\b(?:\d[\d.]*[a-z]?|true|false|null)\b)|\w+|[^\w"#]+|./gs;
 const LONGEST_COLOURED = 2000;
+/** A longer text would be slow to colour at each key press. */
+const LONGEST_PAINTED = 50_000;
 const CONTEXT = 3;
 
 /**
@@ -27,8 +29,17 @@ function codeLine(text, line, classes = "") {
 /** @param {string} text */
 const codeLines = (text) => text.split(/\r?\n/).map((line, nth) => codeLine(line, nth + 1));
 
+/**
+ * Keeps a long text from making a long page.
+ * @param {HTMLElement} lines
+ */
+const bounded = (lines) => h("div", { class: "scrolls text" }, lines);
+
 /** @param {string} text */
-export const code = (text) => h("div", { class: "code" }, codeLines(text.trimEnd()));
+export function code(text) {
+  const lines = text.length > LONGEST_PAINTED ? h("div", { class: "code-line" }, text) : codeLines(text.trimEnd());
+  return bounded(h("div", { class: "code" }, lines));
+}
 
 /**
  * @param {string} before
@@ -47,19 +58,25 @@ export function changes(before, after) {
       (nth === lines.length - 1 || isShown(nth + 1)) && h("div", { class: "fold" }, counted(folded, "unchanged line"))
     );
   });
-  return h("div", { class: "code" }, rows);
+  return bounded(h("div", { class: "code" }, rows));
 }
 
 /**
  * A transparent text area over coloured lines that wrap as it does.
  * @param {string} label
- * @param {string} text
+ * @param {string} original
+ * @param {string} text What has been typed over it so far.
  * @param {() => void} onInput
  */
-export function editor(label, text, onInput) {
+export function editor(label, original, text, onInput) {
   const lines = h("div", { "aria-hidden": "true" });
   const area = h("textarea", { "aria-label": label, spellcheck: "false", autocapitalize: "off", autocomplete: "off" });
-  const paint = () => swap(lines, codeLines(area.value));
+  const box = h("div", { class: "code editor" }, lines, area);
+  const paint = () => {
+    const isLong = box.classList.toggle("unpainted", area.value.length > LONGEST_PAINTED);
+    swap(lines, !isLong && codeLines(area.value));
+  };
+  area.defaultValue = original;
   area.value = text;
   paint();
   area.addEventListener("input", () => {
@@ -77,5 +94,10 @@ export function editor(label, text, onInput) {
     [...lines.children].forEach((line, nth) => line.classList.toggle("wrong", wrong.includes(nth + 1)));
     area.ariaInvalid = String(wrong.length > 0);
   };
-  return { element: h("div", { class: "code editor" }, lines, area), area, mark };
+  /** @param {string} text */
+  const replace = (text) => {
+    area.value = text;
+    area.dispatchEvent(new Event("input"));
+  };
+  return { element: bounded(box), area, mark, replace };
 }

@@ -6,17 +6,28 @@ import { go, here, queryText, route } from "../lib/route.js";
 import { toast } from "./dialogs.js";
 import { button, notice } from "./parts.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Query } from "../lib/types.js" */
 
 /** The largest page that the API gives. */
 export const MOST_ROWS = 5000;
+/** Without it, spreadsheets read a file in the system's code page. */
+const BYTE_ORDER_MARK = "\uFEFF";
+
+/**
+ * The cursor of the page before each page that this tab has been offered. The API pages forwards only.
+ * @type {Map<string, string | null>}
+ */
+const earlierPages = new Map();
 
 /**
  * @param {string} label
- * @param {[text: string, href: string, isCurrent: boolean][]} choices
+ * @param {[text: string, href: string, isCurrent: boolean, count?: string][]} choices
  */
 export function segments(label, choices) {
-  const links = choices.map(([text, href, isCurrent]) => h("a", { href, "aria-current": isCurrent && "true" }, text));
+  const links = choices.map(([text, href, isCurrent, count]) =>
+    h("a", { href, "data-key": text, "aria-current": isCurrent && "true" }, text, count && ` ${count}`),
+  );
   return h("nav", { class: "segments", "aria-label": label }, links);
 }
 
@@ -37,23 +48,44 @@ export function select(label, options, current, choose) {
  * Applies on Enter.
  * @param {string} label
  * @param {string} name
+ * @param {Query} resets What else a search changes.
  */
-export function search(label, name) {
+export function search(label, name, resets = {}) {
   const value = route().query.get(name);
   const input = h("input", { type: "search", name, value, placeholder: label, "aria-label": label });
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    go(here({ [name]: input.value || null }));
+    go(here(input.value ? { ...resets, [name]: input.value } : { [name]: null }));
   };
-  input.addEventListener("input", (event) => input.value || submit(event));
+  input.addEventListener("input", (event) => event.isTrusted && !input.value && submit(event));
   return h("form", { role: "search", submit }, input);
 }
 
-/** @param {string | null | undefined} next */
-export function pager(next) {
-  const first = route().query.has("cursor") && h("a", { class: "button", href: here({}) }, "First page");
-  const more = next && h("a", { class: "button", href: here({ cursor: next }) }, "Next page");
-  return first || more ? h("footer", { class: "row" }, first, more) : null;
+/**
+ * One page of a list, with links to the pages around it.
+ * @param {Query} filter What the list is of. Another list, like another page, starts at its top.
+ * @param {string | null | undefined} next
+ * @param {Child} rows
+ * @param {string} classes Of the box around the rows.
+ */
+export function paged(filter, next, rows, classes = "") {
+  const cursor = route().query.get("cursor");
+  const list = queryText(filter);
+  if (next) earlierPages.set(list + next, cursor);
+  const earlier = earlierPages.get(list + cursor);
+  const step = (/** @type {string} */ text, /** @type {string | null} */ cursor) =>
+    h("a", { class: "button", href: here({ cursor }) }, text);
+  const steps = [
+    cursor !== null && earlier !== null && step("First page", null),
+    cursor !== null && earlier !== undefined && step("Previous page", earlier),
+    next && step("Next page", next),
+  ];
+  return h(
+    "div",
+    { class: "paged", tabindex: -1, "data-cursor": cursor ?? "" },
+    h("div", { class: classes, "data-key": list + cursor }, rows),
+    steps.some(Boolean) && h("footer", { class: "row pager" }, steps),
+  );
 }
 
 /**
@@ -62,11 +94,11 @@ export function pager(next) {
  */
 export function download(subject, query) {
   const save = async () => {
-    const response = await call(`/${subject}${queryText({ ...query, format: "csv", limit: MOST_ROWS })}`);
-    const href = URL.createObjectURL(await response.blob());
+    const { headers, text } = await call(`/${subject}${queryText({ ...query, format: "csv", limit: MOST_ROWS })}`);
+    const href = URL.createObjectURL(new Blob([BYTE_ORDER_MARK, text], { type: "text/csv" }));
     h("a", { href, download: `weir-${subject}.csv` }).click();
     URL.revokeObjectURL(href);
-    if (response.headers.has("weir-next")) {
+    if (headers.has("weir-next")) {
       toast(notice("warn", { message: "The file has only the first rows", hint: `weir ${subject} --csv gives all` }));
     }
   };

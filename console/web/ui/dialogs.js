@@ -38,9 +38,11 @@ const yes = (label) => h("button", { class: "button primary", value: "yes" }, la
  * @param {string} title
  * @param {string} consequence
  * @param {string} action
+ * @param {Child} [warnings]
  */
-export function confirmed(title, consequence, action) {
-  return ask(title, h("p", {}, consequence), [h("button", { class: "button" }, "Cancel"), yes(action)]);
+export function confirmed(title, consequence, action, warnings) {
+  const content = [h("p", {}, consequence), h("div", { class: "contents" }, warnings)];
+  return ask(title, content, [h("button", { class: "button" }, "Cancel"), yes(action)]);
 }
 
 /** @param {boolean} wasRefused */

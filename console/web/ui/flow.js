@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
+import { jsonText } from "../lib/json.js";
 import { badge, muted } from "./parts.js";
 
 /** @import { FlowNode, Rule, Tone, Trace, Verdict } from "../lib/types.js" */
@@ -26,11 +27,10 @@ function outcome({ result, error, skipped }) {
 
 /** @param {Rule} rule */
 function ruleBody({ expression, inputs, error }) {
-  const values = Object.entries(inputs).map(([name, value]) => {
-    const text = JSON.stringify(value);
-    const shown = typeof value === "number" && !Number.isInteger(value) ? String(Number(value.toPrecision(6))) : text;
-    return h("span", { class: "input", title: text }, muted(`${name} = `), shown);
-  });
+  // Every digit, since the last one may be what made the rule true.
+  const values = Object.entries(inputs).map(([name, value]) =>
+    h("span", { class: "input" }, muted(`${name} = `), jsonText(value)),
+  );
   return [h("code", {}, expression), h("div", { class: "row" }, values), error && h("p", { class: "error" }, error)];
 }
 

@@ -14,7 +14,13 @@ import { toast } from "./dialogs.js";
  */
 export function page({ title, about, parent, actions }, ...content) {
   const up = parent && h("a", { class: "up", href: parent[1] }, `← ${parent[0]}`);
-  const heading = h("div", {}, up, h("h1", {}, title), about && h("div", { class: "about row" }, about));
+  const heading = h(
+    "div",
+    {},
+    up,
+    h("h1", { class: "clamp" }, title),
+    about && h("div", { class: "about row" }, about),
+  );
   const header = h("header", { class: "page-head" }, heading, h("div", { class: "row" }, actions));
   return h("div", { class: "stack" }, header, ...content);
 }
@@ -103,6 +109,11 @@ export function notice(tone, { message, detail, hint }) {
 /** @param {unknown} error */
 export function failure(error) {
   return notice("bad", error instanceof Failure ? error.problem : { message: String(error) });
+}
+
+/** Stands where the actions would be. */
+export function readOnly() {
+  return h("span", { class: "badge plain", title: "Changes need a token with the scope admin" }, "read-only token");
 }
 
 export function skeleton() {

@@ -1,7 +1,7 @@
 // What the charts share: scales, axes, a legend, and an SVG that follows its box's width.
 
 import { h, svg } from "../lib/dom.js";
-import { DAY, HOUR, MINUTE, clock, compact, date } from "../lib/format.js";
+import { DAY, HOUR, MINUTE, axisLabels, clock, date, number } from "../lib/format.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Period, Tone } from "../lib/types.js" */
@@ -14,6 +14,7 @@ const TIME_STEPS = [
   ...[1, 2, 7, 14, 30].map((days) => days * DAY),
 ];
 const LABEL_WIDTH = 70;
+const DIGIT_WIDTH = 7;
 
 /**
  * @param {number} height
@@ -41,25 +42,30 @@ export function scale(low, high, from, to) {
 }
 
 /**
- * Round values that enclose `low` to `high`, with their grid lines.
+ * Round values that enclose `low` to `high`. `room` is the width that their labels need.
  * @param {number} low
  * @param {number} high
- * @param {{ left: number, right: number, top: number, bottom: number }} box
+ * @param {{ top: number, bottom: number }} box
  * @param {number} leastStep
  */
-export function valueAxis(low, high, { left, right, top, bottom }, leastStep = 0) {
-  const range = Math.max(high - low, Math.abs(high) * 1e-6) || 1;
+export function valueAxis(low, high, { top, bottom }, leastStep = 0) {
+  const range = high - low > Math.abs(high) * 1e-10 ? high - low : Math.abs(high) / 100 || 1;
   const rough = Math.max(leastStep, range / Math.max(2, (bottom - top) / 45));
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
   const first = Math.floor(low / step);
   const steps = Math.max(1, Math.ceil(high / step) - first);
   const y = scale(first * step, (first + steps) * step, bottom, top);
-  const ticks = Array.from({ length: steps + 1 }, (_, nth) => (first + nth) * step).flatMap((value) => [
-    svg("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
-    svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, compact(value)),
-  ]);
-  return { y, axis: svg("g", { class: "axis" }, ticks) };
+  const values = Array.from({ length: steps + 1 }, (_, nth) => Number(((first + nth) * step).toPrecision(14)));
+  const labels = axisLabels(values);
+  const draw = (/** @type {number} */ left, /** @type {number} */ right) => {
+    const ticks = values.flatMap((value, nth) => [
+      svg("line", { x1: left, x2: right, y1: y(value), y2: y(value) }),
+      svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, labels[nth]),
+    ]);
+    return svg("g", { class: "axis values" }, ticks);
+  };
+  return { y, draw, room: Math.max(...labels.map((label) => label.length)) * DIGIT_WIDTH + 8 };
 }
 
 /**
@@ -84,7 +90,7 @@ export function timeAxis({ start, end }, x, bottom, top = bottom) {
 /** @param {number[][]} points */
 export const path = (points) => `M${points.join("L")}`;
 
-/** @param {[Child, Tone | "accent faint"][]} entries */
+/** @param {[Child, Tone | `${Tone} faint`][]} entries */
 export function legend(entries) {
   const keys = entries.map(([label, tone]) => h("span", { class: `key ${tone}` }, label));
   return h("div", { class: "legend" }, keys);
@@ -96,7 +102,7 @@ export function legend(entries) {
  */
 export function shares(parts) {
   const pieces = parts.flatMap(([label, tone, count]) => {
-    const piece = h("i", { class: tone, title: `${label}: ${count}` });
+    const piece = h("i", { class: tone, title: `${label}: ${number(count)}` });
     piece.style.flexGrow = String(count);
     return count ? [piece] : [];
   });

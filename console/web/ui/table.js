@@ -14,14 +14,17 @@ function followRow({ target, currentTarget }) {
  * A column's classes: `number` aligns right, `wide` is hidden on a phone, `grow` takes the spare width and wraps.
  * @template T
  * @param {T[]} items
+ * @param {(item: T) => string | number} keyOf Names a row, so that the focus stays with it when others come and go.
  * @param {[heading: string, cell: (item: T) => Child, classes?: string][]} columns
- * @param {(item: T) => boolean} [isCurrent]
+ * @param {string | number | null} [current] The key of the chosen row.
  */
-export function table(items, columns, isCurrent) {
+export function table(items, keyOf, columns, current) {
   const headings = columns.map(([heading, , classes]) => h("th", { scope: "col", class: classes }, heading));
   const rows = items.map((item) => {
     const cells = columns.map(([, cell, classes]) => h("td", { class: classes }, cell(item)));
-    return h("tr", { click: followRow, "aria-current": isCurrent?.(item) && "true" }, cells);
+    const key = keyOf(item);
+    return h("tr", { click: followRow, "data-key": key, "aria-current": key === current && "true" }, cells);
   });
-  return h("div", { class: "table" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows)));
+  const head = h("thead", {}, h("tr", {}, headings));
+  return h("div", { class: "table", tabindex: -1 }, h("table", {}, head, h("tbody", {}, rows)));
 }

@@ -3,7 +3,7 @@
 import { h, svg, swap } from "../lib/dom.js";
 import { exact, number, period as periodText } from "../lib/format.js";
 import { go } from "../lib/route.js";
-import { alertLink, alertTone } from "./alerts.js";
+import { alertLink, alertTitle, alertTone, endOf, severities } from "./alerts.js";
 import { facts } from "./parts.js";
 import { canvas, legend, path, scale, timeAxis, valueAxis } from "./plot.js";
 
@@ -28,7 +28,7 @@ const [LEFT, TOP, AXIS] = [46, 22, 24];
  * @returns {[string, string][]}
  */
 export function figures(row, measures) {
-  const shown = ["avg", "min", "max", "count", "matches", ...measures].filter((name) => row[name] != null);
+  const shown = ["avg", "min", "max", "sum", "count", "matches", ...measures].filter((name) => row[name] != null);
   return shown.map((name) => [name, typeof row[name] === "number" ? number(row[name]) : exact(row[name])]);
 }
 
@@ -81,32 +81,35 @@ function bars({ windows, aggregation: { slide } }, x, y) {
  */
 function alertMarks({ alerts, period, aggregation }, x, bottom) {
   return alerts.map((alert) => {
-    const [left, right] = [x(alert.windowStart), x(Math.min(alert.resolvedWindowStart ?? Infinity, period.end))];
+    const [left, right] = [x(alert.windowStart), x(Math.min(endOf(alert) ?? Infinity, period.end))];
     const cx = x(alert.windowStart + aggregation.slide / 2);
     const pin = svg("path", { class: "pin", d: `M${cx - 6},6h12l-6,11z` });
     return svg(
       "g",
       { class: alertTone(alert) },
       svg("rect", { class: "episode", x: left, width: Math.max(1, right - left), y: TOP, height: bottom - TOP }),
-      svg("a", { href: alertLink(alert) }, svg("title", {}, `${alert.name}: ${alert.message ?? ""}`), pin),
+      svg("a", { href: alertLink(alert) }, svg("title", {}, alertTitle(alert)), pin),
     );
   });
 }
 
 /**
- * Lets the pointer and the arrow keys move over the windows, and a click or Enter choose one.
+ * Lets the pointer and the arrow keys move over the windows, and a click or Enter choose one. The cursor is kept as a
+ * window's start in `data-state`, so it stays on that window when the chart is drawn again.
  * @param {HTMLElement} box
  * @param {Chart} chart
  * @param {SVGElement} cursor
  * @param {() => Scale} currentScale
+ * @returns {() => void} Shows the cursor again.
  */
 function makeSelectable(box, { windows, aggregation, selected, href }, cursor, currentScale) {
   const tip = box.appendChild(h("div", { class: "tip", role: "status", hidden: true }));
-  let place = windows.findIndex((row) => row.windowStart === selected);
+  const place = () => windows.findIndex((row) => row.windowStart === Number(box.dataset.state ?? selected));
   const point = (/** @type {number} */ to) => {
-    place = Math.max(0, Math.min(to, windows.length - 1));
-    const [row, x] = [windows[place], currentScale()];
+    const row = windows[Math.max(0, Math.min(to, windows.length - 1))];
     if (!row) return;
+    box.dataset.state = String(row.windowStart);
+    const x = currentScale();
     const [left, right] = [x(row.windowStart), x(row.windowStart + aggregation.slide)];
     cursor.setAttribute("x", String(left));
     cursor.setAttribute("width", String(Math.max(1, right - left)));
@@ -120,15 +123,19 @@ function makeSelectable(box, { windows, aggregation, selected, href }, cursor, c
     const distances = windows.map((row) => Math.abs(currentScale()(row.windowStart + aggregation.slide / 2) - at));
     point(distances.indexOf(Math.min(...distances)));
   };
-  const choose = () => windows[place] && go(href(windows[place]?.windowStart ?? 0));
+  const choose = () => {
+    const row = windows[place()];
+    if (row) go(href(row.windowStart));
+  };
   const leave = () => {
+    delete box.dataset.state;
     tip.hidden = true;
     cursor.setAttribute("width", "0");
   };
   Object.assign(box, { tabIndex: 0, role: "group", ariaLabel: "Windows. Arrow keys move, Enter shows the events." });
   box.classList.add("selectable");
   box.addEventListener("pointermove", pointAt);
-  box.addEventListener("pointerleave", leave);
+  box.addEventListener("pointerleave", () => box.matches(":focus-visible") || leave());
   box.addEventListener("blur", leave);
   box.addEventListener("click", (event) => {
     if (event.target instanceof Element && event.target.closest("a")) return;
@@ -138,13 +145,15 @@ function makeSelectable(box, { windows, aggregation, selected, href }, cursor, c
   box.addEventListener("keydown", (event) => {
     if (event.target !== box || event.altKey || event.metaKey) return;
     if (event.key === "Enter") choose();
-    const to = { ArrowLeft: place < 0 ? Infinity : place - 1, ArrowRight: place + 1, Home: 0, End: Infinity }[
-      event.key
-    ];
+    const at = place();
+    const to = { ArrowLeft: at < 0 ? Infinity : at - 1, ArrowRight: at + 1, Home: 0, End: Infinity }[event.key];
     if (to === undefined) return;
     event.preventDefault();
     point(to);
   });
+  return () => {
+    if (box.dataset.state && place() >= 0) point(place());
+  };
 }
 
 /** @param {Chart} chart */
@@ -154,28 +163,31 @@ export function windowChart(chart) {
   const [barsTop, bottom] = values.length ? [250, 316] : [TOP, 200];
   const cursor = svg("rect", { class: "cursor", y: TOP, height: bottom - TOP, width: 0 });
   let x = scale(0, 1, 0, 1);
+  const counts = valueAxis(0, Math.max(...windows.map((row) => row.count)), { top: barsTop, bottom }, 1);
+  const upper = { top: TOP, bottom: barsTop - 42 };
+  const value = values.length ? valueAxis(Math.min(...values), Math.max(...values), upper) : null;
+  const left = Math.max(LEFT, counts.room, value?.room ?? 0);
   const box = canvas(bottom + AXIS, "Windows over time", (width) => {
-    x = scale(period.start, period.end, LEFT, width);
-    const sides = { left: LEFT, right: width };
-    const counts = valueAxis(0, Math.max(...windows.map((row) => row.count)), { ...sides, top: barsTop, bottom }, 1);
-    const upper = { ...sides, top: TOP, bottom: barsTop - 42 };
-    const value = values.length ? valueAxis(Math.min(...values), Math.max(...values), upper) : null;
+    x = scale(period.start, period.end, left, width);
+    showCursor();
     const slot = { width: Math.max(2, x(aggregation.slide) - x(0)), y: TOP, height: bottom - TOP };
     return [
-      [counts.axis, value?.axis, timeAxis(period, x, bottom), cursor],
-      value && svg("g", { class: "axis" }, svg("text", { x: LEFT, y: barsTop - 7 }, "events")),
+      [counts.draw(left, width), value?.draw(left, width), timeAxis(period, x, bottom), cursor],
       alertMarks(chart, x, bottom),
       selected != null && svg("rect", { class: "selected", x: x(selected), ...slot }),
+      value && svg("g", { class: "axis" }, svg("text", { x: 0, y: barsTop - 12 }, "events")),
       bars(chart, x, counts.y),
       value && valueLines(chart, x, value.y),
     ];
   });
-  makeSelectable(box, chart, cursor, () => x);
+  const showCursor = makeSelectable(box, chart, cursor, () => x);
 
   /** @type {Parameters<typeof legend>[0]} */
   const keys = [["count", "plain"]];
   if (values.length) keys.unshift(["avg", "accent"], ["min to max", "accent faint"]);
   if (windows.some((row) => row.matches != null)) keys.push(["matches", "violet"]);
-  if (chart.alerts[0]) keys.push(["alert", alertTone(chart.alerts[0])]);
-  return h("div", { class: "padded" }, legend(keys), box);
+  for (const [severity, tone] of severities(chart.alerts)) keys.push([`${severity} alert`, tone]);
+  // The axis names a day only at midnight.
+  const dates = h("small", {}, periodText(period.start, period.end));
+  return h("div", { class: "padded" }, h("div", { class: "row spread" }, legend(keys), dates), box);
 }

@@ -3,29 +3,31 @@
 //! The same calls give the same alerts in the same order, also across a restore. Work follows the windows that have
 //! events, since empty ones are handled by timers, and memory follows the keys that can still fire or resolve.
 
-mod journal;
-mod lane;
+mod key_state;
+mod output;
 #[cfg(test)]
 mod tests;
-mod track;
+mod warm_up;
 mod windowed;
+mod workflow_state;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use weir_schemas::changes::{Change, Changes};
 use weir_schemas::config::Config;
-use weir_schemas::grid::{Grid, Index};
+use weir_schemas::stored::changes::{Change, Changes};
 use weir_schemas::table::Tables;
+use weir_schemas::time::assigner::{Index, WindowAssigner};
 use weir_schemas::window::{Joined, VersionId, Window, Windows, split_series};
 use weir_schemas::{Millis, Result, rowkey};
 
-pub use self::journal::Errors;
-use self::journal::{Journal, Key, LaneId};
-use self::lane::{Lane, Memory, Purpose};
+pub use self::output::Errors;
+use self::output::{Key, Output, StateId};
+use self::warm_up::WarmUp;
 use self::windowed::Step;
+use self::workflow_state::{Memory, Purpose, WorkflowState};
 use crate::alert::Alert;
 use crate::{Subject, Workflows};
 
@@ -38,23 +40,46 @@ pub struct Interest {
     pub history: usize,
 }
 
-/// The join workflows that are about to stop. Most of their episodes have left memory, and only the table has them.
-#[derive(Debug, Default)]
+/// Which of a key's earlier windows the workflows read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    /// How far back they look.
+    pub windows: usize,
+    /// How many of the newest with events they can tell apart.
+    pub limit: usize,
+}
+
+impl History {
+    /// The windows that the history of the window `index` lies in.
+    pub fn before(self, index: Index) -> Range<Index> {
+        index - self.windows as Index..index
+    }
+}
+
+/// Join workflows that stop. Most of their episodes have left memory, and have to be resolved from the table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ending {
-    lanes: BTreeSet<LaneId>,
+    workflow_states: BTreeSet<StateId>,
     /// The ids of those that are in memory, which [`Executor::set_workflows`] resolves.
     held: BTreeSet<String>,
 }
 
 impl Ending {
+    /// Whether no join workflow stops.
     pub fn is_empty(&self) -> bool {
-        self.lanes.is_empty()
+        self.workflow_states.is_empty()
+    }
+
+    /// Whether one of them starts afresh among these workflows. Its old episodes must then be resolved before it does.
+    pub fn restarts_in(&self, workflows: &Workflows) -> bool {
+        let mut alerting = workflows.running().filter(|(workflow, _)| workflow.has_alert());
+        alerting.any(|(workflow, _)| self.workflow_states.contains(&(workflow.id.workflow, workflow.shadow)))
     }
 
     /// Whether a stored episode is one for [`Executor::resolve_released`].
     pub fn covers(&self, alert: &Alert) -> bool {
         alert.resolved_at.is_none()
-            && self.lanes.contains(&(alert.version.workflow, alert.shadow))
+            && self.workflow_states.contains(&(alert.version.workflow, alert.shadow))
             && !self.held.contains(&alert.id)
     }
 }
@@ -62,40 +87,41 @@ impl Ending {
 #[derive(Default)]
 struct Route {
     interest: Interest,
-    lanes: Vec<usize>,
+    history_limit: usize,
+    workflow_states: Vec<usize>,
 }
 
 struct Aggregation {
     name: String,
-    grid: Grid,
+    assigner: WindowAssigner,
     first_open: Index,
     stored_first_open: Index,
     /// By event type.
     routes: HashMap<String, Route>,
-    lanes: Vec<usize>,
+    workflow_states: Vec<usize>,
 }
 
 struct Join {
     /// How long after its time a left event's unmatched row can be replaced.
-    patience: Millis,
-    lanes: Vec<usize>,
+    timeout: Millis,
+    workflow_states: Vec<usize>,
 }
 
 /// Aggregations and joins are given by their place in the configuration; `now` is the wall clock.
 pub struct Executor {
     aggregations: Vec<Aggregation>,
     joins: Vec<Join>,
-    lanes: Vec<Lane>,
+    workflow_states: Vec<WorkflowState>,
     /// State that waits for [`Executor::set_workflows`]: from the checkpoint, or of workflows that have stopped.
-    restored: BTreeMap<LaneId, Memory>,
-    journal: Journal,
+    restored: BTreeMap<StateId, Memory>,
+    output: Output,
 }
 
 /// The series or join key that an entry of `Space::Episodes` belongs to; `None` if it is not about one key.
 pub fn key_of(change: Change<'_>) -> Result<Option<String>> {
     Ok(match change.decode_key()? {
         Key::FirstOpen(_) | Key::Purpose(_) => None,
-        Key::Track(_, series) => Some(series.into()),
+        Key::Series(_, series) => Some(series.into()),
         Key::Episode(_, name) => {
             let alert: Alert = change.decode_value()?;
             // A join's episode has no window, and is named by its left event.
@@ -105,43 +131,50 @@ pub fn key_of(change: Change<'_>) -> Result<Option<String>> {
 }
 
 impl Executor {
+    /// An executor with no state and no workflows.
     pub fn new(config: &Config, _tables: &Tables) -> Self {
         let aggregations = config.aggregations.iter().map(|aggregation| Aggregation {
             name: aggregation.name.clone(),
-            grid: config.grid(aggregation),
+            assigner: config.assigner(aggregation),
             first_open: Index::MIN,
             stored_first_open: Index::MIN,
             routes: HashMap::default(),
-            lanes: Vec::new(),
+            workflow_states: Vec::new(),
         });
         let joins = (config.joins.iter()).map(|join| Join {
-            patience: join.upper.millis() + config.lateness(join.allowed_lateness),
-            lanes: Vec::new(),
+            timeout: join.upper.millis() + config.lateness(join.allowed_lateness),
+            workflow_states: Vec::new(),
         });
         Self {
             aggregations: aggregations.collect(),
             joins: joins.collect(),
-            lanes: Vec::new(),
+            workflow_states: Vec::new(),
             restored: BTreeMap::new(),
-            journal: Journal::default(),
+            output: Output::default(),
         }
     }
 
     /// Takes back one entry of `Space::Episodes`. All of them come before the first [`Self::set_workflows`].
     pub fn restore(&mut self, change: Change<'_>) -> Result<()> {
-        match change.decode_key()? {
+        let key: Key<'_> = change.decode_key()?;
+        let value_type = key.value_type();
+        match key {
             Key::FirstOpen(name) => {
                 if let Some(aggregation) = self.aggregations.iter_mut().find(|each| each.name == name) {
-                    aggregation.first_open = change.decode_value()?;
+                    aggregation.first_open = change.decode_value_as(value_type)?;
                     aggregation.stored_first_open = aggregation.first_open;
                 }
             }
-            Key::Purpose(lane) => self.restored.entry(lane).or_default().purpose = Some(change.decode_value()?),
-            Key::Track(lane, series) => {
-                self.restored.entry(lane).or_default().tracks.insert(series.into(), change.decode_value()?);
+            Key::Purpose(id) => {
+                self.restored.entry(id).or_default().purpose = Some(change.decode_value_as(value_type)?)
             }
-            Key::Episode(lane, name) => {
-                self.restored.entry(lane).or_default().episodes.insert(name.into(), change.decode_value()?);
+            Key::Series(id, series) => {
+                let key_state = change.decode_value_as(value_type)?;
+                self.restored.entry(id).or_default().key_states.insert(series.into(), key_state);
+            }
+            Key::Episode(id, name) => {
+                let alert = change.decode_value_as(value_type)?;
+                self.restored.entry(id).or_default().episodes.insert(name.into(), alert);
             }
         }
         Ok(())
@@ -154,9 +187,14 @@ impl Executor {
             .map(|(workflow, term)| ((workflow.id.workflow, workflow.shadow), Purpose::of(workflow, term)))
             .collect();
         let mut ending = Ending::default();
-        for (id, memory) in self.lanes.iter().map(|lane| (&lane.id, &lane.memory)).chain(&self.restored) {
+        for (id, memory) in self
+            .workflow_states
+            .iter()
+            .map(|workflow_state| (&workflow_state.id, &workflow_state.memory))
+            .chain(&self.restored)
+        {
             if memory.purpose.as_ref().is_some_and(Purpose::is_join) && next.get(id) != Some(&memory.purpose) {
-                ending.lanes.insert(*id);
+                ending.workflow_states.insert(*id);
                 ending.held.extend(memory.episodes.values().map(|alert| alert.id.clone()));
             }
         }
@@ -165,51 +203,69 @@ impl Executor {
 
     /// Resolves an episode that is not in memory.
     pub fn resolve_released(&mut self, alert: Alert, now: Millis) {
-        self.journal.announce(Alert { resolved_at: Some(now), ..alert });
+        self.output.announce(Alert { resolved_at: Some(now), ..alert });
+    }
+
+    /// Notes that the table has no firing episode of these stopped workflows any more.
+    pub fn forget(&mut self, ended: &Ending) {
+        for id in &ended.workflow_states {
+            if self.restored.remove(id).is_some() {
+                self.output.delete(&Key::Purpose(*id));
+            }
+        }
     }
 
     /// Episodes carry over to a workflow's new version. They resolve if it stops, or turns to other windows.
     pub fn set_workflows(&mut self, workflows: Arc<Workflows>, now: Millis) {
         let mut memories = std::mem::take(&mut self.restored);
-        let mut before: BTreeMap<_, _> = self.lanes.drain(..).map(|lane| (lane.id, lane)).collect();
+        let mut before: BTreeMap<_, _> =
+            self.workflow_states.drain(..).map(|workflow_state| (workflow_state.id, workflow_state)).collect();
         for aggregation in &mut self.aggregations {
             aggregation.routes.clear();
-            aggregation.lanes.clear();
+            aggregation.workflow_states.clear();
         }
-        self.joins.iter_mut().for_each(|join| join.lanes.clear());
+        for join in &mut self.joins {
+            join.workflow_states.clear();
+        }
 
         for (workflow, term) in workflows.running() {
             let Some(alerting) = &workflow.alerting else { continue };
-            let (id, place) = ((workflow.id.workflow, workflow.shadow), self.lanes.len());
-            let grid = match &workflow.subject {
+            let (id, place) = ((workflow.id.workflow, workflow.shadow), self.workflow_states.len());
+            let assigner = match &workflow.subject {
                 Subject::Windows { index, event_type, .. } => {
                     let aggregation = &mut self.aggregations[*index];
                     let route = aggregation.routes.entry(event_type.clone()).or_default();
                     route.interest.on_update |= workflow.on_update;
                     route.interest.history = route.interest.history.max(workflow.history);
-                    route.lanes.push(place);
-                    aggregation.lanes.push(place);
-                    Some(aggregation.grid)
+                    route.history_limit = route.history_limit.max(workflow.history_limit);
+                    route.workflow_states.push(place);
+                    aggregation.workflow_states.push(place);
+                    Some(aggregation.assigner)
                 }
                 Subject::Join { index, .. } => {
-                    self.joins[*index].lanes.push(place);
+                    self.joins[*index].workflow_states.push(place);
                     None
                 }
             };
-            self.lanes.push(match before.remove(&id) {
-                Some(lane) if lane.runs(workflow, term) => lane,
+            self.workflow_states.push(match before.remove(&id) {
+                Some(workflow_state) if workflow_state.runs(workflow, term) => workflow_state,
                 other => {
-                    let memory = other.map(|lane| lane.memory).or_else(|| memories.remove(&id)).unwrap_or_default();
-                    let mut lane = Lane::new(workflow.clone(), alerting.clone(), memory);
-                    lane.start(term, grid, &mut self.journal, now);
-                    lane
+                    let memory = other
+                        .map(|workflow_state| workflow_state.memory)
+                        .or_else(|| memories.remove(&id))
+                        .unwrap_or_default();
+                    let mut workflow_state = WorkflowState::new(workflow.clone(), alerting.clone(), memory);
+                    workflow_state.start(term, assigner, &mut self.output, now);
+                    workflow_state
                 }
             });
         }
-        memories.extend(before.into_iter().map(|(id, lane)| (id, lane.memory)));
+        memories.extend(before.into_iter().map(|(id, workflow_state)| (id, workflow_state.memory)));
         for (id, mut memory) in memories {
-            memory.clear(id, true, &mut self.journal, now);
-            self.restored.extend((!memory.tracks.is_empty()).then_some((id, memory)));
+            memory.clear(id, true, &mut self.output, now);
+            if memory.purpose.is_some() || !memory.key_states.is_empty() {
+                self.restored.insert(id, memory);
+            }
         }
     }
 
@@ -219,14 +275,64 @@ impl Executor {
         self.aggregations[aggregation].routes.get(event_type).map(|route| route.interest)
     }
 
+    /// What the workflows on these windows read of earlier ones.
+    pub fn history(&self, aggregation: usize, event_type: &str) -> History {
+        let route = self.aggregations[aggregation].routes.get(event_type);
+        route.map_or_else(History::default, |route| History {
+            windows: route.interest.history,
+            limit: route.history_limit,
+        })
+    }
+
+    /// The most that any workflow on this aggregation reads of earlier windows.
+    pub fn longest_history(&self, aggregation: usize) -> History {
+        let mut longest = History::default();
+        for route in self.aggregations[aggregation].routes.values() {
+            longest.windows = longest.windows.max(route.interest.history);
+            longest.limit = longest.limit.max(route.history_limit);
+        }
+        longest
+    }
+
+    /// For a start in the middle of history, at the window `first`: follows what is unknown, for [`Self::end_warm_up`].
+    pub fn begin_warm_up(&mut self, aggregation: usize, first: Index) {
+        let Aggregation { assigner, workflow_states, .. } = &self.aggregations[aggregation];
+        for place in workflow_states {
+            let state = &mut self.workflow_states[*place];
+            state.warm_up = Some(WarmUp::new(&state.workflow, &state.alerting.settings, assigner, first));
+        }
+    }
+
+    /// Whether the episodes now are surely as they would be after a start at the first event. That is never sure of
+    /// an `on_update` workflow, whose episodes depend on every event.
+    pub fn end_warm_up(&mut self) -> bool {
+        let mut is_sure = true;
+        for aggregation in &self.aggregations {
+            for place in &aggregation.workflow_states {
+                let state = &mut self.workflow_states[*place];
+                if let Some(warm_up) = state.warm_up.take() {
+                    is_sure &= !state.workflow.on_update && warm_up.is_over(aggregation.first_open);
+                }
+            }
+        }
+        is_sure
+    }
+
     /// A window with events has closed.
     pub fn closed(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows, now: Millis) {
-        self.each_lane(aggregation, &window.series, windows, now, |step| step.closed(window));
+        self.each_workflow(aggregation, &window.series, windows, now, |step| step.closed(window));
     }
 
     /// A late event has changed a closed window that has not expired.
     pub fn revised(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows, now: Millis) {
-        self.each_lane(aggregation, &window.series, windows, now, |step| step.revised(window));
+        self.each_workflow(aggregation, &window.series, windows, now, |step| step.revised(window));
+    }
+
+    /// Whether [`Self::revised`] will ask if the key has a later closed window. It does so only before it fires.
+    pub fn asks_for_later(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows) -> bool {
+        let mut asks = false;
+        self.each_workflow(aggregation, &window.series, windows, 0, |step| asks |= step.would_fire(window));
+        asks
     }
 
     /// An event has gone into these open windows.
@@ -238,31 +344,48 @@ impl Executor {
         windows: &dyn Windows,
         now: Millis,
     ) {
-        self.each_lane(aggregation, series, windows, now, |step| step.updated(open.clone()));
+        self.each_workflow(aggregation, series, windows, now, |step| step.updated(open.clone()));
     }
 
-    fn each_lane(
+    fn each_workflow(
         &mut self,
         aggregation: usize,
         series: &str,
         windows: &dyn Windows,
         now: Millis,
-        act: impl Fn(Step<'_>),
+        mut act: impl FnMut(Step<'_>),
     ) {
-        let Aggregation { grid, first_open, routes, .. } = &self.aggregations[aggregation];
+        let Aggregation { assigner, first_open, routes, .. } = &self.aggregations[aggregation];
         let Some(route) = routes.get(&*rowkey::decode(split_series(series).1)) else { return };
-        for place in &route.lanes {
-            let (lane, journal) = (&mut self.lanes[*place], &mut self.journal);
-            act(Step { lane, journal, grid, first_open: *first_open, series, windows, now });
+        for place in &route.workflow_states {
+            let (workflow_state, output) = (&mut self.workflow_states[*place], &mut self.output);
+            act(Step { workflow_state, output, assigner, first_open: *first_open, series, windows, now });
         }
     }
 
-    /// The keys whose open windows [`Self::advance`] may judge, each with how many earlier windows that reads.
-    pub fn waking(&self, aggregation: usize, first_open: Index, budget: usize) -> impl Iterator<Item = (&str, usize)> {
-        let lanes = self.aggregations[aggregation].lanes.iter().map(|place| &self.lanes[*place]);
-        lanes.filter(|lane| lane.workflow.on_update).flat_map(move |lane| {
-            lane.timers.closed_before(first_open).take(budget).map(|series| (series, lane.workflow.history))
-        })
+    /// The first window whose close makes a key due, also if it is empty.
+    pub fn next_timer(&self, aggregation: usize) -> Option<Index> {
+        let timers = self.states_on(aggregation).filter_map(|state| state.timers.closed_before(Index::MAX).next());
+        timers.map(|(index, _)| index).min()
+    }
+
+    /// The keys whose history [`Self::advance`] may read, each with the window that it is the history of.
+    pub fn histories_due(&self, aggregation: usize, first_open: Index, budget: usize) -> Vec<(&str, Index)> {
+        let mut due = Vec::new();
+        for state in self.states_on(aggregation).filter(|state| state.workflow.history > 0) {
+            for (index, series) in state.timers.closed_before(first_open).take(budget) {
+                if state.workflow.on_update {
+                    due.push((series, first_open));
+                } else if state.workflow.silent_for.is_some() {
+                    due.push((series, index));
+                }
+            }
+        }
+        due
+    }
+
+    fn states_on(&self, aggregation: usize) -> impl Iterator<Item = &WorkflowState> {
+        self.aggregations[aggregation].workflow_states.iter().map(|place| &self.workflow_states[*place])
     }
 
     /// All windows below `first_open` have closed, and [`Self::closed`] was called for those with events. Handles the
@@ -279,64 +402,70 @@ impl Executor {
     ) -> bool {
         let aggregation = &mut self.aggregations[aggregation];
         aggregation.first_open = aggregation.first_open.max(first_open);
-        let (grid, mut budget) = (&aggregation.grid, budget.max(1));
-        for place in &aggregation.lanes {
-            let (lane, journal) = (&mut self.lanes[*place], &mut self.journal);
+        let (assigner, mut budget) = (&aggregation.assigner, budget.max(1));
+        for place in &aggregation.workflow_states {
+            let (workflow_state, output) = (&mut self.workflow_states[*place], &mut self.output);
             // A window that is about to close may have expired already, and still needs the state before it.
-            while let Some((due, series)) = lane.timers.next(first_open, first_unexpired.min(first_open)) {
+            while let Some((due, series)) = workflow_state.timers.next(first_open, first_unexpired.min(first_open)) {
                 if budget == 0 {
                     return false;
                 }
                 budget -= 1;
-                Step { lane, journal, grid, first_open, series: &series, windows, now }.wake(due);
+                Step { workflow_state, output, assigner, first_open, series: &series, windows, now }.wake(due);
             }
         }
         true
     }
 
+    /// A join has made a row.
     pub fn joined(&mut self, join: usize, row: &Joined, now: Millis) {
-        for place in &self.joins[join].lanes {
-            self.lanes[*place].joined(row, &mut self.journal, now);
+        self.joined_within(join, row, &mut { usize::MAX }, now);
+    }
+
+    /// As [`Self::joined`]. Each trace's bytes are taken off `budget`. Once that is spent, a trace only names its events.
+    pub fn joined_within(&mut self, join: usize, row: &Joined, budget: &mut usize, now: Millis) {
+        for place in &self.joins[join].workflow_states {
+            self.workflow_states[*place].joined(row, budget, &mut self.output, now);
         }
     }
 
     /// Lets go of the join episodes that no partner can resolve any more. They stay `firing` until their [`Ending`].
     pub fn join_watermark(&mut self, watermark: Millis) {
         for join in &self.joins {
-            for place in &join.lanes {
-                self.lanes[*place].release_before(watermark.saturating_sub(join.patience), &mut self.journal);
+            for place in &join.workflow_states {
+                self.workflow_states[*place].release_before(watermark.saturating_sub(join.timeout), &mut self.output);
             }
         }
     }
 
     /// About how much the next [`Self::drain`] gives.
     pub fn pending_bytes(&self) -> usize {
-        self.journal.bytes()
+        self.output.bytes()
     }
 
     /// Adds what changed in the state, and gives each firing and each resolving since the last call, in order.
     pub fn drain(&mut self, changes: &mut Changes) -> Vec<Alert> {
         for aggregation in &mut self.aggregations {
             if aggregation.first_open != aggregation.stored_first_open {
-                self.journal.put(&Key::FirstOpen(&aggregation.name), &aggregation.first_open);
+                self.output.put(&Key::FirstOpen(&aggregation.name), &aggregation.first_open);
                 aggregation.stored_first_open = aggregation.first_open;
             }
         }
-        self.journal.drain(changes)
+        self.output.drain(changes)
     }
 
     /// The episodes that fire and can still resolve.
     pub fn firing(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.memory.episodes.len()).sum()
+        self.workflow_states.iter().map(|workflow_state| workflow_state.memory.episodes.len()).sum()
     }
 
     /// The evaluations that had no answer since this executor was made, by workflow.
     pub fn errors(&self) -> Vec<Errors> {
-        self.journal.errors.values().cloned().collect()
+        self.output.errors.values().cloned().collect()
     }
 
     /// Adds errors that happened elsewhere: those of `match`.
     pub fn note_error(&mut self, version: VersionId, count: u64, example: &str) {
-        self.journal.note_error(version, count, example);
+        self.output.note_error(version, count, example);
     }
 }

@@ -111,9 +111,9 @@ impl Rig {
     /// An event that leaves these windows with this average; NaN is no value.
     fn set(&mut self, windows: RangeInclusive<Index>, avg: f64) -> &mut Self {
         let (first, last) = (FIRST + windows.start(), FIRST + windows.end());
-        let grid = self.config.grid(&self.config.aggregations[self.aggregation]);
+        let assigner = self.config.assigner(&self.config.aggregations[self.aggregation]);
         for index in first..=last {
-            let (start, end, closed) = (grid.start(index), grid.end(index), index < self.first_open);
+            let (start, end, closed) = (assigner.start(index), assigner.end(index), index < self.first_open);
             let (series, avg) = ("a:t".into(), Some(avg).filter(|avg| !avg.is_nan()));
             self.windows
                 .0
@@ -283,7 +283,7 @@ fn a_late_event_of_a_forgotten_key_fires_no_window_again() {
 fn state_is_dropped_once_it_is_of_no_use() {
     for workflow in [hot(""), hot("for: 3, cooldown: 1h"), format!("forget_after: 2h, {}", hot("on_empty: keep"))] {
         let rig = run(&workflow, |rig| _ = rig.feed("90 90 90 70 90").close(30));
-        // What is left: the lane's purpose, and the first open window.
+        // What is left: the workflow's purpose, and the first open window.
         assert_eq!((rig.state.len(), rig.executor.firing()), (2, 0), "{workflow}");
     }
 }

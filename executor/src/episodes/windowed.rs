@@ -3,19 +3,19 @@
 use std::ops::RangeInclusive;
 
 use weir_schemas::Millis;
-use weir_schemas::grid::{Grid, Index};
+use weir_schemas::time::assigner::{Index, WindowAssigner};
 use weir_schemas::window::{Window, Windows, split_series};
 
-use super::journal::{Journal, Key};
-use super::lane::{Lane, Occasion};
-use super::track::{Due, Track};
+use super::key_state::{Due, KeyState};
+use super::output::{Key, Output};
+use super::workflow_state::{Occasion, WorkflowState};
 use crate::workflow::{AlertSettings, Facts};
 
-/// One thing that happens to one key in one lane.
+/// One thing that happens to one key in one workflow.
 pub(super) struct Step<'a> {
-    pub lane: &'a mut Lane,
-    pub journal: &'a mut Journal,
-    pub grid: &'a Grid,
+    pub workflow_state: &'a mut WorkflowState,
+    pub output: &'a mut Output,
+    pub assigner: &'a WindowAssigner,
     pub first_open: Index,
     pub series: &'a str,
     pub windows: &'a dyn Windows,
@@ -24,41 +24,65 @@ pub(super) struct Step<'a> {
 
 impl Step<'_> {
     pub fn closed(mut self, window: &Window) {
-        let (mut track, index) = (self.track(), window.index);
+        let (mut key_state, index) = (self.key_state(), window.index);
         let verdict = self.verdict(window);
-        track.record(index, verdict == Some(true), self.settings());
-        track.quiet_from = track.quiet_from.max(index + 1);
+        self.warm_up(window, verdict);
+        key_state.record(index, verdict == Some(true), self.settings());
+        key_state.quiet_from = key_state.quiet_from.max(index + 1);
         if !self.is_firing() {
-            if self.may_fire(&track, index) {
-                self.fire(&mut track, window);
+            if self.may_fire(&key_state, index) {
+                self.fire(&mut key_state, window);
             }
-        } else if track.fired < Some(index) && self.ends(window, verdict) && !self.is_true_after(index) {
-            self.resolve(&mut track, index);
+        } else if key_state.fired < Some(index) && self.ends(window, verdict) && !self.is_true_after(index) {
+            self.resolve(&mut key_state, index);
         }
-        self.keep(Some(track));
+        self.keep(Some(key_state));
+    }
+
+    fn warm_up(&mut self, window: &Window, verdict: Option<bool>) {
+        let WorkflowState { warm_up: Some(warm_up), workflow, alerting, .. } = &mut *self.workflow_state else {
+            return;
+        };
+        let ends = match (&alerting.until, verdict) {
+            (Some(until), Some(_)) => Facts::window(workflow, window, self.windows).holds(until) == Ok(true),
+            _ => verdict == Some(false),
+        };
+        warm_up.closed(self.series, window.index, verdict == Some(true), ends);
+    }
+
+    /// Whether [`Self::revised`] would fire, if the key has no later closed window. It changes nothing.
+    pub fn would_fire(&self, window: &Window) -> bool {
+        let (mut key_state, index) = (self.key_state(), window.index);
+        let workflow = &self.workflow_state.workflow;
+        if self.is_firing() || workflow.silent_for.is_some() || key_state.newest() > Some(index) {
+            return false;
+        }
+        let is_true = Facts::window(workflow, window, self.windows).verdict() == Ok(true);
+        key_state.record(index, is_true, self.settings());
+        self.may_fire(&key_state, index)
     }
 
     pub fn revised(mut self, window: &Window) {
-        let (mut track, index) = (self.track(), window.index);
-        if !track.reaches(index, self.settings()) {
+        let (mut key_state, index) = (self.key_state(), window.index);
+        if !key_state.reaches(index, self.settings()) {
             return;
         }
         let verdict = self.verdict(window);
-        track.record(index, verdict == Some(true), self.settings());
-        // The track cannot know of windows from before its workflow, nor of those that the same event is yet to revise.
-        let is_newest = || (index + 1..self.first_open).all(|later| self.windows.window(self.series, later).is_none());
-        if !self.is_firing() && track.newest() == Some(index) && self.may_fire(&track, index) && is_newest() {
-            self.fire(&mut track, window);
+        key_state.record(index, verdict == Some(true), self.settings());
+        // The key's state cannot know of windows from before its workflow, nor of those that the same event is yet to revise.
+        let is_newest = || self.windows.newest_closed(self.series, index + 1..self.first_open, 1).is_empty();
+        if !self.is_firing() && key_state.newest() == Some(index) && self.may_fire(&key_state, index) && is_newest() {
+            self.fire(&mut key_state, window);
         }
-        self.keep(Some(track));
+        self.keep(Some(key_state));
     }
 
     pub fn updated(mut self, open: RangeInclusive<Index>) {
-        if !self.lane.workflow.on_update || self.is_firing() {
+        if !self.workflow_state.workflow.on_update || self.is_firing() {
             return;
         }
-        let known = self.lane.memory.tracks.get(self.series);
-        let floor = known.map_or(Index::MIN, |track| track.floor(self.settings(), self.grid));
+        let known = self.workflow_state.memory.key_states.get(self.series);
+        let floor = known.map_or(Index::MIN, |key_state| key_state.floor(self.settings(), self.assigner));
         let (windows, series) = (self.windows, self.series);
         let ripe = if self.settings().in_a_row == 1 {
             let mut candidates =
@@ -66,7 +90,7 @@ impl Step<'_> {
             candidates.find(|window| self.verdict(window) == Some(true))
         } else {
             // Open windows count towards `for` as they stand, but only a close makes their verdict last.
-            let mut trial = self.track();
+            let mut trial = self.key_state();
             windows.open(series).into_iter().filter_map(|index| windows.window(series, index)).find(|window| {
                 let verdict = self.verdict(window);
                 trial.record(window.index, verdict == Some(true), self.settings());
@@ -74,107 +98,114 @@ impl Step<'_> {
             })
         };
         if let Some(window) = ripe {
-            let mut track = self.track();
-            self.fire(&mut track, &window);
-            self.keep(Some(track));
+            let mut key_state = self.key_state();
+            self.fire(&mut key_state, &window);
+            self.keep(Some(key_state));
         }
     }
 
     /// The key's timer has come: its windows since the last with events have closed empty.
     pub fn wake(mut self, due: Due) {
-        let mut track = self.track();
+        let mut key_state = self.key_state();
         match due {
             Due::Fire(index) => {
-                let (series, start, end) = (self.series.into(), self.grid.start(index), self.grid.end(index));
-                self.fire(&mut track, &Window { series, index, start, end, closed: true, ..Window::default() });
+                let (series, start, end) = (self.series.into(), self.assigner.start(index), self.assigner.end(index));
+                self.fire(&mut key_state, &Window { series, index, start, end, closed: true, ..Window::default() });
             }
-            Due::Resolve(_) if self.is_true_after(self.first_open - 1) => track.quiet_from = self.first_open,
-            Due::Resolve(index) => self.resolve(&mut track, index),
+            Due::Resolve(_) if self.is_true_after(self.first_open - 1) => key_state.quiet_from = self.first_open,
+            Due::Resolve(index) => self.resolve(&mut key_state, index),
             Due::Forget(index) => {
-                let floor = track.resolved.max(Some(index + 1));
-                self.resolve(&mut track, index);
-                track = Track::forgotten(floor);
+                let floor = key_state.resolved.max(Some(index + 1));
+                self.resolve(&mut key_state, index);
+                key_state = KeyState::forgotten(floor);
             }
             Due::Drop(_) => return self.keep(None),
         }
-        self.keep(Some(track));
+        self.keep(Some(key_state));
     }
 
     fn settings(&self) -> &AlertSettings {
-        &self.lane.alerting.settings
+        &self.workflow_state.alerting.settings
     }
 
-    fn track(&self) -> Track {
-        self.lane.memory.tracks.get(self.series).cloned().unwrap_or_default()
+    fn key_state(&self) -> KeyState {
+        self.workflow_state.memory.key_states.get(self.series).cloned().unwrap_or_default()
     }
 
     fn is_firing(&self) -> bool {
-        self.lane.memory.episodes.contains_key(self.series)
+        self.workflow_state.memory.episodes.contains_key(self.series)
     }
 
-    fn may_fire(&self, track: &Track, index: Index) -> bool {
-        track.is_ripe(self.settings()) && index >= track.floor(self.settings(), self.grid)
+    fn may_fire(&self, key_state: &KeyState, index: Index) -> bool {
+        key_state.is_ripe(self.settings()) && index >= key_state.floor(self.settings(), self.assigner)
     }
 
     /// `None` if the flow ends in an error. A window with events is never silent.
     fn verdict(&mut self, window: &Window) -> Option<bool> {
-        if self.lane.workflow.silent_for.is_some() {
+        if self.workflow_state.workflow.silent_for.is_some() {
             return Some(false);
         }
-        self.lane.counted(Facts::window(&self.lane.workflow, window, self.windows).verdict(), self.journal)
+        self.workflow_state
+            .counted(Facts::window(&self.workflow_state.workflow, window, self.windows).verdict(), self.output)
     }
 
     fn ends(&mut self, window: &Window, verdict: Option<bool>) -> bool {
-        let Some(until) = self.lane.alerting.until.as_ref().filter(|_| verdict.is_some()) else {
+        let (Some(until), Some(_)) = (&self.workflow_state.alerting.until, verdict) else {
             return verdict == Some(false);
         };
-        let ends = Facts::window(&self.lane.workflow, window, self.windows).holds(until);
-        self.lane.counted(ends.map_err(|cause| format!("until: {cause}")), self.journal) == Some(true)
+        let ends = Facts::window(&self.workflow_state.workflow, window, self.windows).holds(until);
+        self.workflow_state.counted(ends.map_err(|cause| format!("until: {cause}")), self.output) == Some(true)
     }
 
     /// Whether an open window keeps an `on_update` episode firing.
     fn is_true_after(&mut self, index: Index) -> bool {
         let (windows, series) = (self.windows, self.series);
-        self.lane.workflow.on_update
+        self.workflow_state.workflow.on_update
             && (windows.open(series).into_iter().filter(|open| *open > index))
                 .filter_map(|open| windows.window(series, open))
                 .any(|window| self.verdict(&window) == Some(true))
     }
 
-    fn fire(&mut self, track: &mut Track, window: &Window) {
+    fn fire(&mut self, key_state: &mut KeyState, window: &Window) {
         let occasion = Occasion {
             key: &window.key(),
             event_type: &window.event_type(),
             period: (window.start, window.end),
             named_by: [split_series(self.series).0, ""],
         };
-        let alert = self.lane.alert(&Facts::window(&self.lane.workflow, window, self.windows), occasion, self.now);
-        self.lane.open(self.series, alert, self.journal);
-        track.fired = Some(window.index);
+        let alert = self.workflow_state.alert(
+            &Facts::window(&self.workflow_state.workflow, window, self.windows),
+            occasion,
+            self.now,
+        );
+        self.workflow_state.open(self.series, alert, self.output);
+        key_state.fired = Some(window.index);
         // Windows that closed before a revision fired the episode do not resolve it.
-        track.quiet_from = self.first_open.max(window.index + 1);
+        key_state.quiet_from = self.first_open.max(window.index + 1);
     }
 
-    fn resolve(&mut self, track: &mut Track, index: Index) {
-        self.lane.resolve(self.series, self.grid.start(index), self.journal, self.now);
-        track.resolved = Some(index);
+    fn resolve(&mut self, key_state: &mut KeyState, index: Index) {
+        self.workflow_state.resolve(self.series, self.assigner.start(index), self.output, self.now);
+        key_state.resolved = Some(index);
     }
 
-    /// Stores or forgets the track, and sets its timer.
-    fn keep(self, track: Option<Track>) {
+    /// Stores or forgets the key's state, and sets its timer.
+    fn keep(self, key_state: Option<KeyState>) {
         let is_firing = self.is_firing();
-        let Lane { id, workflow, alerting, memory, timers, .. } = self.lane;
-        let (series, before) = memory.tracks.remove_entry(self.series).unzip();
+        let WorkflowState { id, workflow, alerting, memory, timers, .. } = self.workflow_state;
+        let (series, before) = memory.key_states.remove_entry(self.series).unzip();
         let series = series.unwrap_or_else(|| self.series.into());
         timers.set(
             &series,
-            track.as_ref().and_then(|track| track.due(is_firing, workflow, &alerting.settings, self.grid)),
+            key_state
+                .as_ref()
+                .and_then(|key_state| key_state.due(is_firing, workflow, &alerting.settings, self.assigner)),
         );
-        match &track {
-            _ if track == before => {}
-            Some(track) => self.journal.put(&Key::Track(*id, &series), track),
-            None => self.journal.delete(&Key::Track(*id, &series)),
+        match &key_state {
+            _ if key_state == before => {}
+            Some(key_state) => self.output.put(&Key::Series(*id, &series), key_state),
+            None => self.output.delete(&Key::Series(*id, &series)),
         }
-        memory.tracks.extend(track.map(|track| (series, track)));
+        memory.key_states.extend(key_state.map(|key_state| (series, key_state)));
     }
 }

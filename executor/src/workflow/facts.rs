@@ -20,7 +20,7 @@ const FIRST_FIELD: usize = 2;
 /// `key` and `keys`.
 const JOIN_VARIABLES: usize = 2;
 
-const MOST_TRACED_HISTORY: usize = 100;
+pub(super) const MAX_TRACED_HISTORY: usize = 100;
 const LARGEST_TRACED_EVENT: usize = 64 << 10;
 
 type Read = for<'a> fn(&'a Window, &Workflow) -> Value<'a>;
@@ -76,6 +76,7 @@ pub(crate) struct Facts<'a> {
     about: About<'a>,
     args: Option<Value<'static>>,
     history: OnceCell<Value<'static>>,
+    traces_events: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -86,15 +87,26 @@ enum About<'a> {
 
 impl<'a> Facts<'a> {
     pub fn window(workflow: &'a Workflow, window: &'a Window, windows: &'a dyn Windows) -> Self {
-        Self { workflow, about: About::Window(window, windows), args: None, history: OnceCell::new() }
+        Self {
+            workflow,
+            about: About::Window(window, windows),
+            args: None,
+            history: OnceCell::new(),
+            traces_events: true,
+        }
     }
 
     pub fn row(workflow: &'a Workflow, row: &'a Joined) -> Self {
-        Self { workflow, about: About::Row(row), args: None, history: OnceCell::new() }
+        Self { workflow, about: About::Row(row), args: None, history: OnceCell::new(), traces_events: true }
     }
 
     pub(super) fn with_args(self, args: &Json) -> Self {
         Self { args: (!args.is_null()).then(|| args.into()), ..self }
+    }
+
+    /// Whether the trace of a join's row copies its events.
+    pub fn tracing_events(self, traces_events: bool) -> Self {
+        Self { traces_events, ..self }
     }
 
     /// The flow's answer, with no trace.
@@ -112,13 +124,19 @@ impl<'a> Facts<'a> {
         let (result, run) = self.with_input(&[], |input| flow.run(input, true));
         let mut trace = match self.about {
             About::Window(window, windows) => {
-                let history = self.earlier(window, windows).take(MOST_TRACED_HISTORY);
-                let history: Json = history.map(|earlier| self.window_json(&earlier)).collect();
+                let earlier = self.earlier(window, windows);
+                let history: Json =
+                    earlier.iter().take(MAX_TRACED_HISTORY).map(|each| self.window_json(each)).collect();
                 // Not `json!`, which would copy both, on the path of every decision.
-                Json::from_iter([("window", self.window_json(window)), ("history", history)])
+                let mut trace = Json::from_iter([("window", self.window_json(window)), ("history", history)]);
+                if earlier.len() > MAX_TRACED_HISTORY {
+                    trace["moreHistory"] = true.into();
+                }
+                trace
             }
             About::Row(row) => {
-                json!({"key": row.key, "left": event_json(&row.left), "right": row.right.as_ref().map(event_json)})
+                let side = |event| self.event_json(event);
+                json!({"key": row.key, "left": side(&row.left), "right": row.right.as_ref().map(side)})
             }
         };
         // Look-ups find an aggregation's alerts by this.
@@ -159,7 +177,7 @@ impl<'a> Facts<'a> {
                 let map = |earlier: Window| {
                     Value::map(self.fields(&earlier).map(|(name, value)| (name.to_owned().into(), value.into_owned())))
                 };
-                self.history.get_or_init(|| Value::list(self.earlier(window, windows).map(map))).clone()
+                self.history.get_or_init(|| Value::list(self.earlier(window, windows).into_iter().map(map))).clone()
             }
             (About::Window(..), ARGS) => self.args.clone().unwrap_or_else(|| Value::map([])),
             (About::Window(window, _), _) => self.field(window, number - FIRST_FIELD),
@@ -178,10 +196,9 @@ impl<'a> Facts<'a> {
     }
 
     /// The key's closed windows with events among the last few, newest first.
-    fn earlier(&self, window: &Window, windows: &dyn Windows) -> impl Iterator<Item = Window> {
-        let earlier =
-            (1..=self.workflow.history as i64).filter_map(|back| windows.window(&window.series, window.index - back));
-        earlier.filter(|earlier| window.closed || earlier.closed)
+    fn earlier(&self, window: &Window, windows: &dyn Windows) -> Vec<Window> {
+        let first = window.index - self.workflow.history as i64;
+        windows.newest_closed(&window.series, first..window.index, self.workflow.history_limit)
     }
 
     fn window_json(&self, window: &Window) -> Json {
@@ -191,10 +208,10 @@ impl<'a> Facts<'a> {
         json["revision"] = window.revision.into();
         json
     }
-}
 
-fn event_json(event: &Event) -> Json {
-    let whole =
-        (event.cells.len() <= LARGEST_TRACED_EVENT).then(|| serde_json::from_str::<Json>(&event.to_json()).ok());
-    json!({"row": event.key, "event": whole.flatten()})
+    fn event_json(&self, event: &Event) -> Json {
+        let is_copied = self.traces_events && event.cells.len() <= LARGEST_TRACED_EVENT;
+        let whole = is_copied.then(|| serde_json::from_str::<Json>(&event.to_json()).ok());
+        json!({"row": event.key, "event": whole.flatten()})
+    }
 }

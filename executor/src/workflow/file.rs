@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
-use weir_schemas::span::Span;
+use weir_schemas::time::span::Span;
 
 /// A weir workflow: rules over one type's windows, or over a join's rows, and the alerts that they raise.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -128,17 +128,21 @@ pub(crate) enum OnEmpty {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Test {
+    /// Names the test in reports.
     pub name: String,
+    /// The events to run the workflow on.
     pub events: TestEvents,
     /// In any order. An empty list expects none.
     pub alerts: Vec<Expected>,
 }
 
+/// Where a test's events are.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write a list of events, or the path of a file of events")]
 pub enum TestEvents {
     /// A file of events, relative to the workflow.
     File(PathBuf),
+    /// The events themselves.
     Inline(Vec<Json>),
 }
 
@@ -146,6 +150,7 @@ pub enum TestEvents {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expected {
+    /// The key that it fired for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// The start of the window that fired it, in ISO 8601.
@@ -157,6 +162,7 @@ pub struct Expected {
     /// When the events end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
+    /// Its whole message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// Some or all of the flow's outputs.
@@ -164,10 +170,13 @@ pub struct Expected {
     pub outputs: Map<String, Json>,
 }
 
+/// Whether an episode has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// It has not ended.
     Firing,
+    /// It has ended.
     Resolved,
 }
 

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value as Json, json};
 use weir_schemas::expr::{Expr, Input, Scope, Value};
 
-use super::compile::Mistake;
+use super::compile::CompileError;
 
-const MOST_NODES: usize = 1000;
+const MAX_NODES: usize = 1000;
 const DEEPEST: usize = 32;
 /// A larger input, such as a long list in `params`, is left out of a trace.
 const HEAVIEST_TRACED: usize = 256;
@@ -55,9 +55,9 @@ pub(super) struct Run {
 }
 
 impl Flow {
-    pub fn compile(rules: &Map<String, Json>, tree: &Json, scope: &Scope) -> Result<Self, Mistake> {
-        if rules.len() > MOST_NODES {
-            return Err(Mistake::new("rules", format!("there are more than {MOST_NODES}")));
+    pub fn compile(rules: &Map<String, Json>, tree: &Json, scope: &Scope) -> Result<Self, CompileError> {
+        if rules.len() > MAX_NODES {
+            return Err(CompileError::new("rules", format!("there are more than {MAX_NODES}")));
         }
         let mut flow = Self::default();
         for (name, source) in rules {
@@ -67,28 +67,38 @@ impl Flow {
         Ok(flow)
     }
 
-    fn add(&mut self, tree: &Json, at: &str, scope: &Scope, depth: usize) -> Result<usize, Mistake> {
-        if depth > DEEPEST || self.nodes.len() > MOST_NODES {
-            return Err(Mistake::new(at, format!("a flow has at most {MOST_NODES} nodes, nested {DEEPEST} deep")));
+    fn add(&mut self, tree: &Json, at: &str, scope: &Scope, depth: usize) -> Result<usize, CompileError> {
+        if depth > DEEPEST || self.nodes.len() > MAX_NODES {
+            return Err(CompileError::new(at, format!("a flow has at most {MAX_NODES} nodes, nested {DEEPEST} deep")));
         }
         let node = match tree {
             Json::String(name) => {
                 let known: Vec<_> = self.rules.iter().map(|(name, _)| name.as_str()).collect();
                 let rule = known.iter().position(|known| known == name);
-                Node::Rule(rule.ok_or_else(|| Mistake::unknown(at, "rule", name, &known))?)
+                Node::Rule(rule.ok_or_else(|| CompileError::unknown(at, "rule", name, &known))?)
             }
             Json::Object(keys) => self.branch(keys, at, scope, depth + 1)?,
-            _ => return Err(Mistake::new(at, "not a flow node").hint("write a rule's name, or such as {all: [a, b]}")),
+            _ => {
+                return Err(
+                    CompileError::new(at, "not a flow node").hint("write a rule's name, or such as {all: [a, b]}")
+                );
+            }
         };
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
     }
 
-    fn branch(&mut self, keys: &Map<String, Json>, at: &str, scope: &Scope, depth: usize) -> Result<Node, Mistake> {
+    fn branch(
+        &mut self,
+        keys: &Map<String, Json>,
+        at: &str,
+        scope: &Scope,
+        depth: usize,
+    ) -> Result<Node, CompileError> {
         let kind = kind_of(keys, at)?;
         let setting = |key: &str| format!("{at}.{key}");
-        let get = |key: &str| keys.get(key).ok_or_else(|| Mistake::new(at, format!("`{kind}` needs `{key}`")));
-        let wrong = |key: &str, wanted: &str| Mistake::new(&setting(key), format!("write {wanted}"));
+        let get = |key: &str| keys.get(key).ok_or_else(|| CompileError::new(at, format!("`{kind}` needs `{key}`")));
+        let wrong = |key: &str, wanted: &str| CompileError::new(&setting(key), format!("write {wanted}"));
         let mut child = |key: &str| self.add(get(key)?, &setting(key), scope, depth);
         Ok(match kind {
             "not" => Node::Not(child("not")?),
@@ -274,15 +284,15 @@ fn abridged(value: &Value<'_>) -> Json {
     if value.weight() > HEAVIEST_TRACED { "(too large to show)".into() } else { value.to_json() }
 }
 
-fn kind_of(keys: &Map<String, Json>, at: &str) -> Result<&'static str, Mistake> {
+fn kind_of(keys: &Map<String, Json>, at: &str) -> Result<&'static str, CompileError> {
     let Some((kind, others)) = SHAPES.into_iter().find(|(kind, _)| keys.contains_key(*kind)) else {
         let typed = keys.keys().next().map_or("", String::as_str);
-        return Err(Mistake::unknown(at, "flow node", typed, &SHAPES.map(|(kind, _)| kind)));
+        return Err(CompileError::unknown(at, "flow node", typed, &SHAPES.map(|(kind, _)| kind)));
     };
     match keys.keys().find(|key| *key != kind && !others.contains(&key.as_str())) {
-        Some(key) if others.is_empty() => Err(Mistake::new(at, format!("`{key}` cannot stand beside `{kind}`"))
+        Some(key) if others.is_empty() => Err(CompileError::new(at, format!("`{key}` cannot stand beside `{kind}`"))
             .hint("make each a node of its own, under `all`")),
-        Some(key) => Err(Mistake::unknown(&format!("{at}.{key}"), "key", key, others)),
+        Some(key) => Err(CompileError::unknown(&format!("{at}.{key}"), "key", key, others)),
         None => Ok(kind),
     }
 }
@@ -292,11 +302,11 @@ fn expression(
     source: &Json,
     scope: &Scope,
     compile: fn(&str, &Scope) -> Result<Expr, String>,
-) -> Result<Expr, Mistake> {
+) -> Result<Expr, CompileError> {
     let compiled = match source {
         Json::String(source) => compile(source, scope),
         Json::Bool(_) | Json::Number(_) => compile(&source.to_string(), scope),
         _ => Err("write an expression; put it in quotes if it starts with !, [ or {".into()),
     };
-    compiled.map_err(|problem| Mistake::new(setting, problem))
+    compiled.map_err(|problem| CompileError::new(setting, problem))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use weir_schemas::expr::{Expr, Input, Scope};
 
 const LONGEST: usize = 8192;
-const MOST_DECIMALS: usize = 17;
+const MAX_DECIMALS: usize = 17;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Message(Vec<Piece>);
@@ -31,7 +31,7 @@ impl Message {
             }
             let (inside, rest) = rest.split_once('}').ok_or("a `{` is never closed; write {{ for a plain brace")?;
             let rounded = inside.rsplit_once(":.").and_then(|(source, digits)| {
-                Some((source, Some(digits.trim_end_matches('f').parse::<usize>().ok()?.min(MOST_DECIMALS))))
+                Some((source, Some(digits.trim_end_matches('f').parse::<usize>().ok()?.min(MAX_DECIMALS))))
             });
             let (source, decimals) = rounded.unwrap_or((inside, None));
             pieces.push(Piece::Value { expr: Expr::compile(source, scope)?, decimals });

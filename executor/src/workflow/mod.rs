@@ -5,6 +5,8 @@ mod facts;
 mod file;
 mod flow;
 mod message;
+mod reads;
+mod references;
 #[cfg(test)]
 mod tests;
 
@@ -15,22 +17,24 @@ use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 use weir_schemas::config::Config;
 use weir_schemas::expr::Expr;
-use weir_schemas::span::Span;
+use weir_schemas::time::span::Span;
 use weir_schemas::window::{VersionId, Window, Windows};
 use weir_schemas::yaml::{self, Outline};
 use weir_schemas::{Error, Millis, Result};
 
-use self::compile::Mistake;
+use self::compile::CompileError;
 pub(crate) use self::facts::Facts;
 use self::file::File;
 pub(crate) use self::file::{AlertSettings, OnEmpty};
 pub use self::file::{Expected, State, Test, TestEvents, schema};
 use self::flow::Flow;
 use self::message::Message;
+pub use self::references::References;
 
 /// A version is stored in one cell, with its source.
 const LARGEST_VERSION: usize = 8 << 20;
 
+/// Rules, a flow over them, and the alert that they raise.
 #[derive(Clone, Debug)]
 pub struct Workflow {
     pub(crate) id: VersionId,
@@ -41,6 +45,9 @@ pub struct Workflow {
     flow: Arc<Flow>,
     /// How many earlier windows it reads: 0 if no expression names `history`.
     pub(crate) history: usize,
+    /// Of those, how many with events it can tell apart, newest first.
+    pub(crate) history_limit: usize,
+    expression_warnings: Vec<String>,
     pub(crate) on_update: bool,
     pub(crate) silent_for: Option<Span>,
     pub(crate) forget_after: Option<Span>,
@@ -55,11 +62,25 @@ pub struct Workflow {
     tests: Arc<[Test]>,
 }
 
-/// What a workflow judges. `index` is the place in the configuration.
+/// What a workflow judges.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
-    Windows { index: usize, aggregation: String, event_type: String },
-    Join { index: usize, name: String },
+    /// The windows of one type in one aggregation.
+    Windows {
+        /// The aggregation's place in the configuration.
+        index: usize,
+        /// Its name.
+        aggregation: String,
+        /// The type.
+        event_type: String,
+    },
+    /// The rows of a join.
+    Join {
+        /// The join's place in the configuration.
+        index: usize,
+        /// Its name.
+        name: String,
+    },
 }
 
 impl std::fmt::Display for Subject {
@@ -83,34 +104,46 @@ pub(crate) struct Alerting {
 pub struct Decision {
     /// The error says which rule had no answer, and why.
     pub result: std::result::Result<bool, String>,
+    /// What the flow's `output` and `score` nodes gave.
     pub outputs: Map<String, Json>,
+    /// Each node that was evaluated, with its result and the values that it read.
     pub trace: Json,
 }
 
 impl Workflow {
+    /// Reads and compiles a workflow's file.
     pub fn read(path: &Path, config: &Config) -> Result<Self> {
         Self::parse(&path.display().to_string(), &yaml::read_text(path)?, path.parent(), config)
     }
 
     /// `name` is the file's name in errors. Paths start at `folder`; with none, no file is read for it.
     pub fn parse(name: &str, text: &str, folder: Option<&Path>, config: &Config) -> Result<Self> {
-        let mut file: File = yaml::parse(name, text)?;
-        let locate = |mistake: Mistake| Error {
+        Self::compile_file(yaml::parse(name, text)?, name, text, folder, config)
+    }
+
+    /// Compiles `text` with these `params` in place of those that it has or names. No file is read for it.
+    pub fn parse_with_params(name: &str, text: &str, params: Map<String, Json>, config: &Config) -> Result<Self> {
+        Self::compile_file(File { params, ..yaml::parse(name, text)? }, name, text, None, config)
+    }
+
+    fn compile_file(mut file: File, name: &str, text: &str, folder: Option<&Path>, config: &Config) -> Result<Self> {
+        let locate = |mistake: CompileError| Error {
             hint: mistake.hint,
             ..yaml::error_at(name, Outline::of(text).line_of(&mistake.setting), &mistake.setting, mistake.problem)
         };
         if let Some(path) = params_path(&file.params) {
-            let refusal = || Mistake::new("params", "a file cannot be read from here").hint("write the values inline");
+            let refusal =
+                || CompileError::new("params", "a file cannot be read from here").hint("write the values inline");
             let path = folder.ok_or_else(|| locate(refusal()))?.join(path);
             let params = yaml::read_text(&path).and_then(|text| yaml::parse(&path.display().to_string(), &text));
             file.params = params.map_err(|error| Error {
                 detail: error.detail,
-                ..locate(Mistake { hint: error.hint, ..Mistake::new("params", error.message) })
+                ..locate(CompileError { hint: error.hint, ..CompileError::new("params", error.message) })
             })?;
         }
         let workflow = compile::workflow(file, name, text, config).map_err(locate)?;
         if workflow.content.to_string().len() + text.len() > LARGEST_VERSION {
-            return Err(locate(Mistake::new("params", "the workflow is larger than 8 MiB")));
+            return Err(locate(CompileError::new("params", "the workflow is larger than 8 MiB")));
         }
         Ok(Self { folder: folder.map(Path::to_owned), ..workflow })
     }
@@ -142,14 +175,17 @@ impl Workflow {
         self.id
     }
 
+    /// Its name, which need not be unique.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// Whether it runs beside the active version, and sends no alert.
     pub fn is_shadow(&self) -> bool {
         self.shadow
     }
 
+    /// The windows or the join that it judges.
     pub fn subject(&self) -> &Subject {
         &self.subject
     }
@@ -159,10 +195,12 @@ impl Workflow {
         self.on_update || matches!(self.subject, Subject::Join { .. })
     }
 
+    /// Whether it counts matches.
     pub fn has_match(&self) -> bool {
         self.matcher.is_some()
     }
 
+    /// Whether it raises alerts.
     pub fn has_alert(&self) -> bool {
         self.alerting.is_some()
     }
@@ -170,6 +208,16 @@ impl Workflow {
     /// How many earlier windows it reads.
     pub fn history(&self) -> usize {
         self.history
+    }
+
+    /// How many of the newest earlier windows with events decide what it does and what its traces show.
+    pub fn history_limit(&self) -> usize {
+        self.history_limit
+    }
+
+    /// Its `match`.
+    pub fn matcher(&self) -> Option<&Expr> {
+        self.matcher.as_ref()
     }
 
     /// The canonical form: defaults and `params` filled in, `version` and `tests` left out.
@@ -197,8 +245,14 @@ impl Workflow {
         &self.source
     }
 
+    /// The tests in its file.
     pub fn tests(&self) -> &[Test] {
         &self.tests
+    }
+
+    /// The same workflow with other tests, whose paths start at `folder`.
+    pub fn with_tests(&self, tests: Vec<Test>, folder: Option<&Path>) -> Self {
+        Self { tests: tests.into(), folder: folder.map(Path::to_owned), ..self.clone() }
     }
 
     /// What is allowed, but is probably not what the author meant.
@@ -208,6 +262,7 @@ impl Workflow {
         if self.has_alert() && self.silent_for.is_none() && self.flow.rules.is_empty() {
             warnings.push("with `alert` and no rules, everything fires; add a rule such as `matches > 0`".into());
         }
+        warnings.extend(self.expression_warnings.iter().cloned());
         warnings
     }
 
@@ -218,11 +273,11 @@ impl Workflow {
                 config.joins.get(*index).map_or(0, |join| join.upper.millis().abs().max(join.lower.millis().abs()))
             }
             Subject::Windows { index, .. } => config.aggregations.get(*index).map_or(0, |aggregation| {
-                let grid = config.grid(aggregation);
+                let assigner = config.assigner(aggregation);
                 let settings = self.alerting.as_ref().map(|alerting| &alerting.settings);
                 let (in_a_row, cooldown) = settings.map_or((0, 0), |each| (each.in_a_row, each.cooldown.millis()));
-                let silence = self.silent_for.map_or(0, |span| span.millis() + grid.slide());
-                (self.history as Millis + Millis::from(in_a_row)) * grid.slide() + cooldown + silence
+                let silence = self.silent_for.map_or(0, |span| span.millis() + assigner.slide());
+                (self.history as Millis + Millis::from(in_a_row)) * assigner.slide() + cooldown + silence
             }),
         }
     }
@@ -251,7 +306,7 @@ impl Workflow {
 
 /// The path in `params: {file: PATH}`.
 fn params_path(params: &Map<String, Json>) -> Option<&str> {
-    params.get("file").filter(|_| params.len() == 1)?.as_str()
+    if params.len() == 1 { params.get("file")?.as_str() } else { None }
 }
 
 /// A hash of JSON data, whatever the order of its keys.

@@ -1,6 +1,6 @@
 use serde_json::json;
-use weir_schemas::grid::Index;
 use weir_schemas::packed::Datum;
+use weir_schemas::time::assigner::Index;
 use weir_schemas::window::Standing;
 
 use super::*;

@@ -2,6 +2,7 @@
 //!
 //! Each record is a function of the plan and its own number, so duplicates and shuffling need no memory.
 
+#[cfg_attr(not(feature = "kafka"), path = "without_kafka.rs")]
 mod producer;
 
 use std::io::Write;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use weir_schemas::Millis;
-use weir_schemas::span::{DAY, MINUTE, SECOND};
+use weir_schemas::time::span::{DAY, MINUTE, SECOND};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::producer::Producer;
@@ -24,12 +25,16 @@ const PLACES: [&str; 3] = [
     r#""city":"Shenzhen","region":"Guangdong","country":"CN""#,
 ];
 
-/// The shares are between 0 and 1, and those other than `hot_key` add up to 1 at most.
+/// Which sample records to make. The shares are between 0 and 1, and those other than `hot_key` add up to 1 at most.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// How many records to make.
     pub events: u64,
+    /// How many devices send them.
     pub keys: u32,
+    /// The same seed gives the same records.
     pub seed: u64,
+    /// The event time at which the stream starts.
     pub start: Millis,
     /// Events in a second of event time.
     pub rate: f64,
@@ -45,6 +50,7 @@ pub struct Plan {
     pub colliding: f64,
     /// Records that will be rejected.
     pub broken: f64,
+    /// Whether the records come in random order.
     pub shuffle: bool,
 }
 
@@ -102,7 +108,10 @@ impl Plan {
             lot < 0.0
         });
         // The first record is ordinary, so that every later one has an original to find.
-        (drawn.filter(|_| number > 0).map_or(Kind::Ordinary, |(kind, _)| kind), random)
+        match drawn {
+            Some((kind, _)) if number > 0 => (kind, random),
+            _ => (Kind::Ordinary, random),
+        }
     }
 
     fn sent_at(&self, number: u64) -> Millis {

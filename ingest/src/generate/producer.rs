@@ -8,13 +8,15 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use weir_schemas::config::Kafka;
 use weir_schemas::{Error, Result};
+use weir_support::kafka::{client_config, refused_settings, set_default};
 
-use crate::kafka;
+use crate::source::kafka;
 
 /// After this a record counts as lost, which bounds every wait here.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_EVERY: u64 = 64;
 
+/// Keeps the first record that was lost. Records are many, so none has a channel of its own.
 #[derive(Default)]
 struct FirstFailure(OnceLock<KafkaError>);
 
@@ -30,6 +32,7 @@ impl ProducerContext for FirstFailure {
     }
 }
 
+/// Writes sample records to Kafka.
 pub struct Producer {
     producer: BaseProducer<FirstFailure>,
     topic: String,
@@ -37,27 +40,30 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// To the source's first topic. Like any producer, it has the brokers make the topic if they do that.
+    /// Connects for the source's first topic. Like any producer, it has the brokers make the topic if they do that.
     pub fn connect(settings: &Kafka) -> Result<Self> {
         let topic = settings.topics.first().ok_or_else(|| Error::usage("source.kafka.topics is empty"))?.clone();
-        let mut config = kafka::client_config(&settings.brokers, &settings.properties);
+        let mut config = client_config(&settings.brokers, &settings.properties);
         config.set("compression.type", "gzip").set("compression.level", "1").set("enable.idempotence", "true");
+        // Else a burst goes to one partition, and the others, which end earlier, hold the watermark back.
+        set_default(&mut config, "sticky.partitioning.linger.ms", 0);
         config.set("queue.buffering.max.kbytes", "32768");
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
         let producer = config.create_with_context(FirstFailure::default());
-        let producer: BaseProducer<_> = producer.map_err(kafka::refused_settings)?;
-        // The check below says what is wrong, if anything is.
-        let has_topic = || {
-            let metadata = producer.client().fetch_metadata(Some(&topic), Duration::from_secs(2));
-            metadata.map(|metadata| metadata.topics().iter().all(|topic| topic.error().is_none()))
-        };
-        for _ in (0..20).take_while(|_| has_topic() == Ok(false)) {
+        let producer: BaseProducer<_> = producer.map_err(refused_settings)?;
+        // Asking for the topic has the brokers make it, which takes a moment. The check below says what is wrong.
+        for _ in 0..20 {
+            let Ok(metadata) = producer.client().fetch_metadata(Some(&topic), Duration::from_secs(2)) else { break };
+            if metadata.topics().iter().all(|topic| topic.error().is_none()) {
+                break;
+            }
             std::thread::sleep(Duration::from_millis(100));
         }
         kafka::check(&Kafka { topics: vec![topic.clone()], ..settings.clone() })?;
         Ok(Self { producer, topic, sent: 0 })
     }
 
+    /// Queues a record, and waits while the queue is full. Fails if an earlier record was lost.
     pub fn send(&mut self, record: &[u8]) -> Result<()> {
         while let Err((error, _)) = self.producer.send(BaseRecord::<(), _>::to(&self.topic).payload(record)) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
@@ -77,7 +83,10 @@ impl Producer {
 
     fn poll(&self, timeout: Duration) -> Result<()> {
         self.producer.poll(timeout);
-        self.producer.context().0.get().map_or(Ok(()), |error| Err(self.lost(error)))
+        match self.producer.context().0.get() {
+            Some(error) => Err(self.lost(error)),
+            None => Ok(()),
+        }
     }
 
     fn lost(&self, error: &KafkaError) -> Error {

@@ -7,7 +7,7 @@ use weir_schemas::json::{self, Object};
 use weir_schemas::packed::Packer;
 use weir_schemas::path::Field;
 use weir_schemas::table::ods;
-use weir_schemas::zone::TextTime;
+use weir_schemas::time::zone::TextTime;
 use weir_schemas::{Millis, extra, rowkey, value};
 
 /// The text times, the numbers and the offsets of a packed row.
@@ -22,6 +22,8 @@ pub struct Draft<'a> {
     pub observed_at: Option<Millis>,
     body: Cow<'a, str>,
     value: Option<f64>,
+    /// Whether `value` already follows the rule that `values` has for its type.
+    pub is_ruled: bool,
     pub principal: Cow<'a, str>,
     pub principals: Cow<'a, str>,
     location: [Cow<'a, str>; LOCATION.len()],
@@ -39,6 +41,25 @@ impl<'a> Draft<'a> {
             self.extra.text(extra::BODY_TYPE, json::type_name(body));
             value::of_body(&Field::of(body))
         };
+    }
+
+    /// The same for an object whose member `value` has been found.
+    pub fn set_object_body(&mut self, body: &'a str, has_spaces: bool, value: Option<&str>) {
+        self.body = if has_spaces { json::compact(body) } else { body.into() };
+        self.value = value.and_then(|json| Field::of(json).number());
+        self.extra.text(extra::BODY_TYPE, "object");
+    }
+
+    /// The same for JSON that is not a part of the record's text.
+    pub fn copy_body(&mut self, body: &str) {
+        let mut other = Draft::default();
+        other.set_body(body);
+        (self.body, self.value, self.extra) = (other.body.into_owned().into(), other.value, other.extra);
+    }
+
+    /// Takes the JSON text at the path that `values` gives for its type.
+    pub fn set_ruled_value(&mut self, json: Option<&str>) {
+        (self.value, self.is_ruled) = (json.and_then(|json| Field::of(json).number()), true);
     }
 
     /// The text of one of the location's columns.

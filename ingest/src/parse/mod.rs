@@ -1,47 +1,64 @@
 //! From bytes to ODS rows. Any bytes give an event, a reject that names its field and cause, or an empty item.
 
+mod cursor;
 mod draft;
+mod each;
+mod envelope;
+mod frame;
+mod gather;
 mod geoip;
+#[cfg(test)]
+mod map_tests;
 mod mapped;
+pub(crate) mod pool;
 mod rengine;
 mod scan;
 mod sent;
 #[cfg(test)]
 mod tests;
-mod time;
+pub(crate) mod time;
 
 use serde::de::IgnoredAny;
 use smallvec::{SmallVec, smallvec};
 use weir_schemas::config::Config;
+use weir_schemas::config::map::{self, MapExpr};
 use weir_schemas::event::Event;
-use weir_schemas::path::Path;
-use weir_schemas::zone::iso;
+use weir_schemas::path::{JsonPath, Path, Step};
+use weir_schemas::time::zone::iso;
 use weir_schemas::{Millis, Result, json, value};
 
 use self::draft::Draft;
+pub use self::envelope::Envelope;
+use self::gather::Gathered;
 use self::geoip::GeoIp;
+use self::mapped::Mapper;
 use self::sent::Sent;
-use crate::fingerprint::Fingerprinter;
+use crate::dedup::fingerprint::Fingerprinter;
+use crate::format::json::{BOM, Splitter, Text};
 use crate::record::{Item, Parsed, Reason, Reject};
-use crate::split::{BOM, Splitter, Text};
 
 /// The largest event, and how much of a larger one its reject keeps.
 pub const MAX_EVENT_BYTES: usize = 1 << 20;
+/// The largest record in which `each` finds events, unless it is a file's and is streamed.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
 const MAX_KEY_BYTES: usize = 1024;
 const MAX_TYPE_BYTES: usize = 128;
 /// HBase takes 32,767 bytes, and the key of a join row holds two of these.
 const MAX_ROW_KEY_BYTES: usize = 12_000;
 
+/// What one record holds.
+pub type Items = SmallVec<[Item; 1]>;
+
 /// Why a record is no event.
 #[derive(Debug)]
-pub(crate) struct Flaw {
+pub(crate) struct ParseError {
     pub reason: Reason,
     detail: String,
 }
 
-type Checked<T> = std::result::Result<T, Flaw>;
+pub(crate) type Checked<T> = std::result::Result<T, ParseError>;
 
-impl Flaw {
+impl ParseError {
     fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
@@ -54,8 +71,14 @@ impl Flaw {
         Self::new(Reason::InvalidEvent, format!("{field} must be {wanted}, but is {found}"))
     }
 
-    fn not_json(error: &serde_json::Error) -> Self {
-        Self::new(Reason::InvalidJson, format!("the record is not JSON: {error}"))
+    fn not_json(text: &str, error: &serde_json::Error) -> Self {
+        let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let there = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        let detail = match ["NaN", "Infinity"].into_iter().find(|word| there.starts_with(word)) {
+            Some(word) => format!("the record is not JSON, which has no {word}; send null in its place ({error})"),
+            None => format!("the record is not JSON: {error}"),
+        };
+        Self::new(Reason::InvalidJson, detail)
     }
 
     pub fn reject(self, payload: &[u8], origin: String) -> Item {
@@ -70,15 +93,20 @@ fn excerpt(json: &str) -> String {
     format!("{}{}", json::compact(start), if start.len() < json.len() { "..." } else { "" })
 }
 
+fn too_large() -> ParseError {
+    let detail = "the event is over 1 MiB, of which the first 1 MiB is kept; `each` in `map` reads an array of events";
+    ParseError::new(Reason::TooLarge, detail)
+}
+
 fn check_length(what: impl std::fmt::Display, length: usize, limit: usize) -> Checked<()> {
     if length <= limit {
         return Ok(());
     }
-    Err(Flaw::new(Reason::TooLarge, format!("{what} has {length} bytes; the limit is {limit}")))
+    Err(ParseError::new(Reason::TooLarge, format!("{what} has {length} bytes; the limit is {limit}")))
 }
 
 fn check_json(text: &str) -> Checked<()> {
-    serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(|error| Flaw::not_json(&error))
+    serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(|error| ParseError::not_json(text, &error))
 }
 
 /// Takes valid JSON.
@@ -90,13 +118,18 @@ fn check_depth(text: &str) -> Checked<()> {
     let deepest = json::members(text).max_by_key(|(_, value)| json::depth(value));
     let field = deepest.map_or_else(|| "the record".into(), |(key, _)| excerpt(&key));
     let detail = format!("nesting reaches {} levels in {field}; the limit is {}", json::depth(text), json::MAX_DEPTH);
-    Err(Flaw::new(Reason::TooLarge, detail))
+    Err(ParseError::new(Reason::TooLarge, detail))
 }
 
+/// Turns JSON into events or rejects, by the configuration's `map`, `values`, `dedup` and `geoip`.
 pub struct Parser {
     config: Config,
     /// What the time zone adds to an instant.
     offset: Millis,
+    mappers: Vec<Mapper>,
+    /// 1 MiB, unless some mapping has `each`.
+    largest_record: usize,
+    reads_headers: bool,
     geoip: GeoIp,
     fingerprinter: Fingerprinter,
 }
@@ -105,62 +138,149 @@ impl Parser {
     /// Fails if a GeoIP file cannot be read.
     pub fn new(config: &Config) -> Result<Self> {
         let geoip = GeoIp::open(&config.geoip)?;
-        Ok(Self { config: config.clone(), offset: config.offset(), geoip, fingerprinter: Fingerprinter::new(config) })
+        let mappings = config.mappings();
+        let (count, has_each) = (mappings.len(), mappings.iter().any(|map| !map.each.is_empty()));
+        let reads_headers =
+            mappings.iter().flat_map(|map| map.expressions()).any(|(_, expr)| expr.0.reads(MapExpr::HEADERS));
+        let mapper = |(place, map)| Mapper::new(map, map::setting_name(place, count));
+        Ok(Self {
+            config: config.clone(),
+            offset: config.offset(),
+            mappers: mappings.into_iter().enumerate().map(mapper).collect(),
+            largest_record: if has_each { MAX_RECORD_BYTES } else { MAX_EVENT_BYTES },
+            reads_headers,
+            geoip,
+            fingerprinter: Fingerprinter::new(config),
+        })
     }
 
-    /// Reads a Kafka value or an HTTP body: one event, or an array in which a bad element costs only itself.
-    pub fn items(&self, bytes: &[u8], now: Millis, origin: &dyn Fn() -> String) -> SmallVec<[Item; 1]> {
-        match bytes.strip_prefix(BOM).unwrap_or(bytes).trim_ascii() {
-            b"" | b"null" => smallvec![Item::Empty],
-            array @ [b'[', ..] => {
-                self.elements(array, now, origin).unwrap_or_else(|flaw| smallvec![flaw.reject(bytes, origin())])
-            }
-            one => smallvec![self.event(one, now).map_or_else(|flaw| flaw.reject(bytes, origin()), Item::Event)],
-        }
+    /// Whether `map` looks at a message's headers.
+    pub fn reads_headers(&self) -> bool {
+        self.reads_headers
     }
 
-    fn elements(&self, array: &[u8], now: Millis, origin: &dyn Fn() -> String) -> Checked<SmallVec<[Item; 1]>> {
-        let mut items = SmallVec::<[Item; 1]>::new();
+    /// For each mapping, the members of a record that it names: the columns of a table. Empty with no `map`.
+    pub fn columns(&self) -> Vec<Vec<String>> {
+        self.mappers.iter().map(Mapper::columns).collect()
+    }
+
+    /// The members of a body that values are read from.
+    pub fn value_columns(&self) -> Vec<String> {
+        let named = self.config.values.values().filter_map(|rule| match rule.path.as_ref()?.steps() {
+            [Step::Key(root), Step::Key(name)] if root == "body" => Some(name.clone()),
+            _ => None,
+        });
+        named.chain(["value".into()]).collect()
+    }
+
+    /// For each mapping that has `each`, the paths of its arrays, outermost first: `a[*].b.c` gives `a` and `b.c`.
+    pub fn wrappers(&self) -> Vec<Vec<JsonPath>> {
+        self.mappers.iter().map(|mapper| mapper.map.each.clone()).filter(|arrays| !arrays.is_empty()).collect()
+    }
+
+    /// For each path that `map` reads a principal from: the events it was read from, and how many of them lacked it.
+    pub fn principal_tallies(&self) -> Vec<(String, u64, u64)> {
+        self.mappers.iter().filter_map(Mapper::principal_tally).collect()
+    }
+
+    /// Reads an HTTP body, or anything else that comes with no [`Envelope`], as [`Self::message`] does.
+    pub fn items(&self, bytes: &[u8], now: Millis, origin: &dyn Fn() -> String) -> Items {
+        self.message(bytes, &Envelope::default(), now, origin)
+    }
+
+    /// Reads a broker's message: one record, or an array in which a bad element costs only itself.
+    pub fn message(&self, bytes: &[u8], envelope: &Envelope<'_>, now: Millis, origin: &dyn Fn() -> String) -> Items {
+        let items = match bytes.strip_prefix(BOM).unwrap_or(bytes).trim_ascii() {
+            b"" | b"null" => Ok(smallvec![Item::Empty]),
+            array @ [b'[', ..] => self.elements(array, envelope, now, origin),
+            one => self.read(one, envelope, now, origin),
+        };
+        items.unwrap_or_else(|flaw| smallvec![flaw.reject(bytes, origin())])
+    }
+
+    /// Reads one record of a file: an object, in which `each` may find several events. Within the size limit, bytes
+    /// that are not JSON always give one reject for [`Reason::InvalidJson`].
+    pub fn record(&self, bytes: &[u8], envelope: &Envelope<'_>, now: Millis, origin: &dyn Fn() -> String) -> Items {
+        self.read(bytes, envelope, now, origin).unwrap_or_else(|flaw| smallvec![flaw.reject(bytes, origin())])
+    }
+
+    fn elements(
+        &self,
+        array: &[u8],
+        envelope: &Envelope<'_>,
+        now: Millis,
+        origin: &dyn Fn() -> String,
+    ) -> Checked<Items> {
+        let (mut gathered, mut number) = (Gathered::default(), 0);
         let mut add = |text: &[u8], sent: &[u8]| {
-            let origin = |index: usize| format!("{}, element {}", origin(), index + 1);
-            items.push(self.event(text, now).map_or_else(|flaw| flaw.reject(sent, origin(items.len())), Item::Event));
+            number += 1;
+            let origin = || format!("{}, element {number}", origin());
+            let items = self.read(text, envelope, now, &origin);
+            let items = items.unwrap_or_else(|flaw| smallvec![flaw.reject(sent, origin())]);
+            items.into_iter().try_for_each(|item| gathered.add(item))
         };
         match as_text(array).and_then(|text| check_json(text).map(|()| text)) {
-            Ok(text) => json::elements(text).for_each(|element| add(element.as_bytes(), element.as_bytes())),
+            Ok(text) => {
+                for element in json::elements(text) {
+                    add(element.as_bytes(), element.as_bytes())?;
+                }
+            }
             Err(flaw) => {
                 let mut splitter = Splitter::new(Text::new(&array[1..], array.len()), true);
                 while let Some(piece) = splitter.next() {
-                    add(&piece.json(), piece.bytes);
+                    add(&piece.json(), piece.bytes)?;
                 }
                 // Such as a log line that starts with `[`: it is kept in one piece.
-                if !items.iter().any(|item| matches!(item, Item::Event(_))) {
+                if !gathered.items.iter().any(|item| matches!(item, Item::Event(_))) {
                     return Err(flaw);
                 }
             }
         }
-        Ok(if items.is_empty() { smallvec![Item::Empty] } else { items })
+        Ok(if gathered.items.is_empty() { smallvec![Item::Empty] } else { gathered.items })
     }
 
-    /// Reads one record. Within the size limit, bytes that are not JSON always give [`Reason::InvalidJson`].
-    pub(crate) fn event(&self, bytes: &[u8], now: Millis) -> Checked<Parsed> {
-        if bytes.len() > MAX_EVENT_BYTES {
-            return Err(Flaw::new(Reason::TooLarge, "the event is over 1 MiB, of which the first 1 MiB is kept"));
+    /// Reads one record. An error is that of the whole record.
+    #[inline]
+    fn read(&self, bytes: &[u8], envelope: &Envelope<'_>, now: Millis, origin: &dyn Fn() -> String) -> Checked<Items> {
+        match bytes.len() {
+            length if length <= self.largest_record => {}
+            _ if self.largest_record == MAX_EVENT_BYTES => return Err(too_large()),
+            _ => {
+                let detail = "the record is over 16 MiB, of which the first 1 MiB is kept";
+                return Err(ParseError::new(Reason::TooLarge, detail));
+            }
         }
         let text = as_text(bytes)?;
-        let mut draft = Draft::default();
+        if self.mappers.is_empty() || !text.starts_with('{') {
+            return Ok(smallvec![Item::Event(self.read_rengine(text, now)?)]);
+        }
+        let mut gathered = Gathered::default();
+        self.read_mapped(text, envelope, now, origin, &mut gathered)?;
+        Ok(gathered.items)
+    }
+
+    /// Reads a record that holds one event.
+    #[cfg(test)]
+    pub(crate) fn event(&self, bytes: &[u8], now: Millis) -> Checked<Parsed> {
+        match self.read(bytes, &Envelope::default(), now, &String::new)?.pop() {
+            Some(Item::Event(parsed)) => Ok(parsed),
+            _ => Err(ParseError::new(Reason::InvalidEvent, "no event")),
+        }
+    }
+
+    fn read_rengine(&self, text: &str, now: Millis) -> Checked<Parsed> {
         if !text.starts_with('{') {
             check_json(text)?;
-            return Err(Flaw::wrong_type("the event", text, "an object"));
-        } else if let Some(mapping) = &self.config.map {
-            check_json(text)?;
-            check_depth(text)?;
-            mapped::read(&mut draft, text, mapping, self.offset)?;
-        } else {
-            let mut sent = Sent::default();
-            sent.read(text)?;
-            rengine::read(&mut draft, &mut sent, self.offset)?;
+            return Err(ParseError::wrong_type("the event", text, "an object"));
         }
-        let event = self.row(&mut draft, now)?;
+        let (mut draft, mut sent) = (Draft::default(), Sent::default());
+        sent.read(text)?;
+        rengine::read(&mut draft, &mut sent, self.offset)?;
+        self.finish(&mut draft, now)
+    }
+
+    fn finish(&self, draft: &mut Draft<'_>, now: Millis) -> Checked<Parsed> {
+        let event = self.row(draft, now)?;
         Ok(Parsed { fingerprint: self.fingerprinter.of(&event), event })
     }
 
@@ -172,12 +292,12 @@ impl Parser {
             let [time, now] = [draft.time, now].map(|time| iso(time, self.offset));
             let field = if draft.has_source_time { "source.time" } else { "observedTime" };
             let detail = format!("{field} is {time}, more than time.future ({allowed}) past the wall clock, {now}");
-            return Err(Flaw::new(Reason::Future, detail));
+            return Err(ParseError::new(Reason::Future, detail));
         }
-        self.geoip.fill(draft);
+        self.geoip.fill(draft, now);
         let mut event = draft.pack(self.offset);
         check_length("the row key, with location.country, region and city,", event.key.len(), MAX_ROW_KEY_BYTES)?;
-        if self.config.values.contains_key(&*draft.event_type) {
+        if !draft.is_ruled && self.config.values.contains_key(&*draft.event_type) {
             event.set_value(value::read(&event, &self.config.values));
         }
         // No key can be longer than the row that it is read from, times its number of parts.
@@ -213,6 +333,6 @@ impl Parser {
 
 fn as_text(bytes: &[u8]) -> Checked<&str> {
     str::from_utf8(bytes).map_err(|error| {
-        Flaw::new(Reason::InvalidJson, format!("the record is not UTF-8 at byte {}", error.valid_up_to() + 1))
+        ParseError::new(Reason::InvalidJson, format!("the record is not UTF-8 at byte {}", error.valid_up_to() + 1))
     })
 }

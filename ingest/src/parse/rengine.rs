@@ -11,15 +11,15 @@ use weir_schemas::{Millis, extra};
 
 use super::draft::{Draft, present, text_or_digits};
 use super::sent::{Sent, Shape};
-use super::{Checked, Flaw, time};
+use super::{Checked, ParseError, time};
 use crate::record::Reason;
 
 pub fn read<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>, offset: Millis) -> Checked<()> {
-    let missing = |what| Flaw::new(Reason::InvalidEvent, format!("{what}; `map` reads JSON of other shapes"));
+    let missing = |what| ParseError::new(Reason::InvalidEvent, format!("{what}; `map` reads JSON of other shapes"));
     let event_type = present(sent.event_type).ok_or_else(|| missing("type is missing"))?;
-    draft.event_type = json::text(event_type).ok_or_else(|| Flaw::wrong_type("type", event_type, "a string"))?;
+    draft.event_type = json::text(event_type).ok_or_else(|| ParseError::wrong_type("type", event_type, "a string"))?;
     if draft.event_type.is_empty() {
-        return Err(Flaw::new(Reason::InvalidEvent, "type is empty"));
+        return Err(ParseError::new(Reason::InvalidEvent, "type is empty"));
     }
     match sent.body {
         Some(nothing @ ("null" | "\"\"")) => sent.event.kept.json("body", nothing),
@@ -63,7 +63,7 @@ fn keep_if_hollow(kept: &mut Object, key: &str, shape: Shape) {
 fn read_id<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()> {
     let Some(id) = sent.id else { return Ok(()) };
     if id != "null" {
-        draft.id = text_or_digits(id).ok_or_else(|| Flaw::wrong_type("id", id, "a string or a number"))?;
+        draft.id = text_or_digits(id).ok_or_else(|| ParseError::wrong_type("id", id, "a string or a number"))?;
     }
     if draft.id.is_empty() || json::is_number(id) {
         sent.event.kept.json("id", id);
@@ -76,7 +76,7 @@ fn read_principals<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
     let text = |json| match json {
         "null" => Ok(Cow::Borrowed("")),
         _ => text_or_digits(json)
-            .ok_or_else(|| Flaw::wrong_type("each of source.principals", json, "a string or a number")),
+            .ok_or_else(|| ParseError::wrong_type("each of source.principals", json, "a string or a number")),
     };
     let mut is_plain = principals.starts_with('[');
     if is_plain {
@@ -112,14 +112,21 @@ fn usual_column<'a>(field: &LocationField, json: &'a str, has_escapes: bool) -> 
     }
 }
 
+/// The column's text for any way to write true or false.
+pub fn flag_column(json: &str) -> Option<&'static str> {
+    match json.trim_matches('"') {
+        "0" | "false" => Some("0"),
+        "1" | "true" => Some("1"),
+        _ => None,
+    }
+}
+
 /// Of any other field: the column's text, and whether that gives the JSON back.
 fn location_column<'a>(field: &LocationField, json: &'a str) -> Checked<(Cow<'a, str>, bool)> {
-    let wrong = |wanted| Flaw::wrong_type(&format!("source.location.{}", field.name), json, wanted);
+    let wrong = |wanted| ParseError::wrong_type(&format!("source.location.{}", field.name), json, wanted);
     Ok(match (field.usual, json) {
         (_, "null" | "\"\"") => ("".into(), false),
-        (Usual::Flag, "0" | "\"0\"" | "\"false\"") => ("0".into(), false),
-        (Usual::Flag, "1" | "\"1\"" | "\"true\"") => ("1".into(), false),
-        (Usual::Flag, _) => return Err(wrong("true or false")),
+        (Usual::Flag, _) => (flag_column(json).ok_or_else(|| wrong("true or false"))?.into(), false),
         (Usual::Number, _) => (text_or_digits(json).ok_or_else(|| wrong("a number"))?, false),
         (Usual::Text, _) if matches!(field.column, ods::ZIPCODE | ods::TIMEZONE) && json::is_number(json) => {
             (json.into(), false)
@@ -158,7 +165,7 @@ fn read_attributes<'a>(draft: &mut Draft<'a>, sent: &mut Sent<'a>) -> Checked<()
     for (name, member) in members {
         match member {
             Some(json) if json != "null" && !json.starts_with('{') => {
-                return Err(Flaw::wrong_type(name, json, "an object"));
+                return Err(ParseError::wrong_type(name, json, "an object"));
             }
             Some(json) if json == "null" || both => sent.event.kept.json(name, json),
             _ => {}

@@ -136,6 +136,15 @@ impl<'a> Scanner<'a> {
         self.text.get(start..self.at)
     }
 
+    /// The text that `take` takes, from the next byte that is not blank.
+    #[inline]
+    pub fn text_of(&mut self, take: impl FnOnce(&mut Self) -> Option<()>) -> Option<&'a str> {
+        self.peek()?;
+        let start = self.at;
+        take(self)?;
+        self.text.get(start..self.at)
+    }
+
     fn other_value(&mut self, first: u8) -> Option<()> {
         let word = match first {
             b'{' => return self.list(b'{', b'}', Self::unread_member),

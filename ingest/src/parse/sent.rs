@@ -4,7 +4,7 @@ use weir_schemas::event::LOCATION;
 use weir_schemas::json::{self, Object};
 
 use super::scan::{Key, Name, Scanner};
-use super::{Checked, Flaw, check_depth, check_json};
+use super::{Checked, ParseError, check_depth, check_json};
 
 /// How one of the three nested objects was sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,10 +104,12 @@ impl<'a> Sent<'a> {
         check_depth(text)?;
         let source = json::member(text, "source").unwrap_or_default();
         Err(match self.location.shape {
-            Shape::Other => {
-                Flaw::wrong_type("source.location", json::member(source, "location").unwrap_or_default(), "an object")
-            }
-            _ => Flaw::wrong_type("source", source, "an object"),
+            Shape::Other => ParseError::wrong_type(
+                "source.location",
+                json::member(source, "location").unwrap_or_default(),
+                "an object",
+            ),
+            _ => ParseError::wrong_type("source", source, "an object"),
         })
     }
 

@@ -138,6 +138,18 @@ fn other_json_is_read_through_the_map() {
 }
 
 #[test]
+fn an_array_with_too_many_bad_elements_is_one_reject() {
+    let parser = parser("");
+    for element in ["1,", "x,"] {
+        let array = |bad: usize| format!("[{}{}]", element.repeat(bad), event(0, json!({})));
+        assert_eq!(parser.items(array(100_000).as_bytes(), NOW, &String::new).len(), 100_001);
+        let items = parser.items(array(100_001).as_bytes(), NOW, &String::new);
+        let [Item::Reject(reject)] = &items[..] else { panic!("{} items", items.len()) };
+        assert_eq!((reject.reason, reject.payload.len()), (Reason::TooLarge, array(100_001).len()));
+    }
+}
+
+#[test]
 fn geoip_fills_only_what_is_missing() {
     let located = |location: Value| event(1, json!({"source": {"time": NOW, "location": location}}));
     let parser = Parser::new(&with_geoip("", "Lund").0).unwrap();

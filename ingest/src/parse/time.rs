@@ -1,11 +1,11 @@
 //! Every spelling of a time. What is finer than a millisecond is cut off.
 
 use weir_schemas::Millis;
-use weir_schemas::moment::calendar;
-use weir_schemas::zone::{CENTURY, iso};
+use weir_schemas::time::spelling;
+use weir_schemas::time::zone::{CENTURY, Zone, iso};
 
 use super::draft::text_or_digits;
-use super::{Checked, Flaw, excerpt};
+use super::{Checked, ParseError};
 use crate::record::Reason;
 
 /// Reads a JSON string or number.
@@ -17,12 +17,15 @@ pub fn read(field: &str, json: &str, offset: Millis) -> Checked<Millis> {
             return Ok(time);
         }
     }
-    let text = text_or_digits(json).ok_or_else(|| Flaw::wrong_type(field, json, "a number or a string"))?;
-    of_text(&text, offset).map_err(|cause| flaw(field, json, &cause))
+    let text = text_or_digits(json).ok_or_else(|| ParseError::wrong_type(field, json, "a number or a string"))?;
+    of_text(&text, offset).map_err(|cause| flaw(field, &text, &cause))
 }
 
-pub fn flaw(field: &str, sent: &str, cause: &str) -> Flaw {
-    Flaw::new(Reason::BadTime, format!("{field} is {}, which {cause}", excerpt(sent)))
+pub fn flaw(field: &str, sent: &str, cause: &str) -> ParseError {
+    let start = &sent[..sent.floor_char_boundary(60)];
+    let more = if start.len() < sent.len() { "..." } else { "" };
+    let quote = if sent.parse::<f64>().is_ok() { "" } else { "\"" };
+    ParseError::new(Reason::BadTime, format!("{field} is {quote}{start}{more}{quote}, which {cause}"))
 }
 
 /// Whether JSON is a whole number of milliseconds.
@@ -39,8 +42,25 @@ pub fn is_millis(json: &str) -> bool {
 /// `offset` is that of the zone in which text with none is read, and in which the year must fit a row key.
 #[inline]
 pub fn of_text(text: &str, offset: Millis) -> Result<Millis, String> {
+    in_zone(text, Zone::Fixed(offset), offset)
+}
+
+/// The same, where text with no offset is in another zone.
+#[inline]
+pub fn in_zone(text: &str, zone: Zone, offset: Millis) -> Result<Millis, String> {
     let text = text.trim_ascii();
-    let time = epoch(text).or_else(|| calendar(text, offset)).ok_or("is neither an epoch time nor ISO 8601 text")?;
+    match epoch(text).or_else(|| Some(spelling::read(text)?.resolve(zone))) {
+        Some(time) => in_century(time, offset),
+        None if spelling::is_ambiguous(text) => {
+            Err("is ambiguous; give the time in `map` a `format`, such as \"%d/%m/%Y %H:%M:%S\"".into())
+        }
+        None => Err("is neither an epoch time nor a usual spelling such as ISO 8601; `map` takes a `format`".into()),
+    }
+}
+
+/// Refuses a time whose year does not fit a row key.
+#[inline]
+pub fn in_century(time: Millis, offset: Millis) -> Result<Millis, String> {
     if CENTURY.contains(&time.saturating_add(offset)) {
         Ok(time)
     } else {
@@ -68,7 +88,7 @@ fn epoch(text: &str) -> Option<Millis> {
 
 #[cfg(test)]
 mod tests {
-    use weir_schemas::span::HOUR;
+    use weir_schemas::time::span::HOUR;
 
     use super::*;
 

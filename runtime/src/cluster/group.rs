@@ -8,17 +8,17 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use weir_ingest::kafka::{refused_settings, set_default};
 use weir_schemas::config::Kafka;
 use weir_schemas::{Error, Result};
+use weir_support::kafka::{Listener, create, set_default};
 
-use super::topics::{self, Quiet, refused};
+use super::topics::{self, refused};
 
 pub type Partitions = BTreeSet<(String, i32)>;
 
 pub struct Group {
     name: String,
-    consumer: BaseConsumer<Quiet>,
+    consumer: BaseConsumer<Listener>,
     assigned: Partitions,
 }
 
@@ -33,7 +33,7 @@ impl Group {
             set_default(&mut config, "heartbeat.interval.ms", 1000);
         }
         set_default(&mut config, "topic.metadata.refresh.interval.ms", 10_000);
-        let consumer: BaseConsumer<Quiet> = config.create_with_context(Quiet).map_err(refused_settings)?;
+        let consumer: BaseConsumer<Listener> = create(&config)?;
         consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map_err(refused)?;
         Ok(Self { name: name.into(), consumer, assigned: Partitions::new() })
     }

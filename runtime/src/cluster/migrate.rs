@@ -1,34 +1,36 @@
 //! Moves a store between one process and a cluster, by dealing the checkpointed state out anew. No table changes.
 //!
-//! The new tasks are written first and the store's record of its division last, so a move that is cut short has not
+//! The new tasks are written first and the store's record of its topology last, so a move that is cut short has not
 //! happened, and can be made again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_ingest::kafka::decode::partition_name;
-use weir_schemas::changes::{Change, Changes, Space};
+use weir_ingest::source::kafka::decode::partition_name;
 use weir_schemas::config::Config;
+use weir_schemas::stored::changes::{Change, Changes, Space};
 use weir_schemas::{Error, Millis, Result};
 use weir_store::Store;
+use weir_store::retry::RetryingStore;
 
 use super::Cluster;
 use super::shard::{self, Feed};
-use crate::journal::Journal;
-use crate::live::Handle;
-use crate::live::driver::Driver;
-use crate::live::owner::{self, Owner};
-use crate::patient::Patient;
-use crate::progress::{Offset, Progress, Sender};
+use crate::checkpoint::CheckpointLog;
+use crate::checkpoint::progress::{Offset, Progress, Sender};
+use crate::checkpoint::snapshot::Snapshot;
+use crate::checkpoint::topology::{MAIN, Stage, Topology, TopologyRecord};
+use crate::delivery::Handover;
 use crate::registry::Registry;
-use crate::shards::{Division, Record, Stage};
-use crate::snapshot::Snapshot;
-use crate::task::{MAIN, Role, Step};
+use crate::task::driver::Driver;
+use crate::task::{Command, Step, TaskScope};
+use crate::worker::Handle;
+use crate::worker::event_loop::EventLoop;
+use crate::worker::runner::{self, TaskRunner};
 
 /// Divides the store as the configuration says. Gives how it was divided before.
-pub fn migrate(config: &Arc<Config>, store: &Arc<dyn Store>) -> Result<Division> {
-    let (wanted, stored) = (Division::of(config), Record::read(&**store)?.map(|record| record.division));
+pub fn migrate(config: &Arc<Config>, store: &Arc<dyn Store>) -> Result<Topology> {
+    let (wanted, stored) = (Topology::of(config), TopologyRecord::read(&**store)?.map(|record| record.division));
     if stored.is_none_or(|stored| stored.0.is_some() && wanted.0.is_some()) {
         wanted.require(&**store)?;
     }
@@ -36,98 +38,96 @@ pub fn migrate(config: &Arc<Config>, store: &Arc<dyn Store>) -> Result<Division>
     Ok(stored.unwrap_or(wanted))
 }
 
-fn claim(store: &Arc<Patient>, task: &str) -> Result<Journal> {
-    owner::claim(store, task, &mut |holder| holder.map_or(Ok(()), Err))
+fn claim(store: &Arc<RetryingStore>, task: &str) -> Result<CheckpointLog> {
+    runner::claim(store, task, &mut |holder| holder.map_or(Ok(()), Err))
 }
 
-pub(super) fn divide(config: &Arc<Config>, store: &Arc<dyn Store>, division: Division) -> Result<()> {
-    let Some(old) = Record::read(&**store)?.filter(|old| old.division != division) else { return Ok(()) };
-    let store = Patient::new(store.clone());
+pub(super) fn divide(config: &Arc<Config>, store: &Arc<dyn Store>, topology: Topology) -> Result<()> {
+    let Some(old) = TopologyRecord::read(&**store)?.filter(|old| old.division != topology) else { return Ok(()) };
+    let store = RetryingStore::new(store.clone());
     // Refuse a live cluster before fencing any of its tasks.
     for (task, _) in Snapshot::read_as(&*store, old.division)?.tasks {
-        owner::await_free(&store, &task, &mut |holder| holder.map_or(Ok(()), Err))?;
+        runner::await_free(&store, &task, &mut |holder| holder.map_or(Ok(()), Err))?;
     }
-    settle(config, &store, old)?;
+    drain_topics(config, &store, old)?;
     let snapshot = Snapshot::read_as(&*store, old.division)?;
     let progress = combined(config, &snapshot)?;
-    let stamp = snapshot.tasks.iter().map(|(_, pointer)| pointer.stamp).max().unwrap_or_default();
+    let stamp = snapshot.tasks.iter().map(|(_, manifest)| manifest.stamp).max().unwrap_or_default();
 
-    let mut states: Vec<Changes> = division.tasks(Stage::Aggregate).iter().map(|_| Changes::default()).collect();
+    let mut states: Vec<Changes> = topology.tasks(Stage::Aggregate).iter().map(|_| Changes::default()).collect();
     let mut sources = Vec::new();
-    for (task, pointer) in &snapshot.tasks {
-        let mut journal = claim(&store, task)?;
-        if journal.pointer().commit != pointer.commit {
+    for (task, manifest) in &snapshot.tasks {
+        let mut log = claim(&store, task)?;
+        if log.manifest().commit != manifest.commit {
             return Err(Error::failure("a run has started meanwhile").hint("stop every instance, and try again"));
         }
         let has_windows = snapshot.stage(Stage::Aggregate).iter().any(|(name, _)| name == task);
-        journal
-            .recover(&mut |change| if has_windows { deal(change, division, &mut states) } else { Ok(()) }, &|_| {
-                Ok(())
-            })?;
-        sources.push(journal);
+        log.recover(&mut |change| if has_windows { deal(change, topology, &mut states) } else { Ok(()) }, &|_| Ok(()))?;
+        sources.push(log);
     }
-    for (shard, (task, state)) in division.tasks(Stage::Aggregate).iter().zip(states).enumerate() {
-        let progress = share(&progress, division, Stage::Aggregate, shard, stamp);
+    let notices = Handover::copy(&*store, topology, &states, stamp)?;
+    for (shard, (task, state)) in topology.tasks(Stage::Aggregate).iter().zip(states).enumerate() {
+        let progress = share(&progress, topology, Stage::Aggregate, shard, stamp);
         claim(&store, task)?.start_over(state, progress, stamp)?;
     }
-    for (shard, task) in division.tasks(Stage::Ingest).iter().enumerate().filter(|_| division.0.is_some()) {
-        claim(&store, task)?.start_over(
-            Changes::default(),
-            share(&progress, division, Stage::Ingest, shard, stamp),
-            stamp,
-        )?;
+    if topology.0.is_some() {
+        for (shard, task) in topology.tasks(Stage::Ingest).iter().enumerate() {
+            let progress = share(&progress, topology, Stage::Ingest, shard, stamp);
+            claim(&store, task)?.start_over(Changes::default(), progress, stamp)?;
+        }
     }
     // This fails if anyone has taken one of the old tasks since it was read.
-    sources.iter_mut().try_for_each(Journal::claim)?;
-    if !Record::new(division).replace(Some(old), &*store)? {
+    sources.iter_mut().try_for_each(CheckpointLog::claim)?;
+    if !TopologyRecord::new(topology).replace(Some(old), &*store)? {
         return Err(Error::failure("another migration has been quicker"));
     }
-    sources.into_iter().try_for_each(Journal::release)
+    notices.delete_originals(&*store)?;
+    sources.into_iter().try_for_each(CheckpointLog::release)
 }
 
 /// Finishes all work that is on its way, and brings every task with windows to the same point.
-fn settle(config: &Arc<Config>, store: &Arc<Patient>, record: Record) -> Result<()> {
+fn drain_topics(config: &Arc<Config>, store: &Arc<RetryingStore>, record: TopologyRecord) -> Result<()> {
     let handle = Arc::<Handle>::default();
-    handle.set_workflows(Registry::new(store.clone(), config.clone()).load()?);
+    handle.set_workflows(Registry::new(store.clone(), config.clone()).running_only().load()?);
     let Some(shards) = record.division.0 else {
-        let owner = Owner::recover(config, Role::Whole, claim(store, MAIN)?, Arc::new(|_| Ok(())))?;
-        return owner.lend(handle.workflows(), |_| Ok(())).map(drop);
+        let runner = TaskRunner::recover(config, TaskScope::Whole, claim(store, MAIN)?, Arc::new(|_| Ok(())))?;
+        return runner.lend(handle.workflows(), |_| Ok(())).map(drop);
     };
     let cluster = Cluster::open(config, store.clone(), record, handle)?;
-    let recover =
-        |stage: Stage, shard| shard::recover(&cluster, cluster.seat(stage, shard), claim(store, &stage.task(shard))?);
+    let recover = |stage: Stage, shard| {
+        shard::recover(&cluster, cluster.assignment(stage, shard), claim(store, &stage.task(shard))?)
+    };
     for stage in [Stage::Ingest, Stage::Aggregate] {
         for shard in 0..shards {
-            let (mut owner, offsets) = (recover(stage, shard)?, cluster.topics.offsets(stage, shard)?);
+            let (mut runner, offsets) = (recover(stage, shard)?, cluster.topics.offsets(stage, shard)?);
             let is_over = |next: Option<u64>| next.unwrap_or(offsets.start) >= offsets.end;
-            let mut feed = Feed::open(&cluster, cluster.seat(stage, shard), &owner, &is_over)?;
-            Driver { config, handle: &cluster.handle, owner: &mut owner, linger: Duration::MAX }.run(&mut feed)?;
-            owner.close(Duration::ZERO)?;
+            let mut feed = Feed::open(&cluster, cluster.assignment(stage, shard), &runner, &is_over)?;
+            EventLoop { config, handle: &cluster.handle, runner: &mut runner, linger: Duration::MAX }.run(&mut feed)?;
+            runner.close(Duration::ZERO)?;
         }
     }
     let snapshot = Snapshot::read_as(&**store, record.division)?;
     let furthest = combined(config, &snapshot)?;
     for shard in 0..shards {
-        recover(Stage::Aggregate, shard)?.lend(cluster.handle.workflows(), |owner| {
-            owner.finish(furthest.watermark.map(Step::Watermark))?;
-            owner.watched.task.write().rewrite(Vec::new(), |analysis, _| {
-                for aggregation in analysis.aggregations_mut() {
-                    let frontier = furthest.aggregations.get(aggregation.name());
-                    aggregation.rewritten(frontier.and_then(|frontier| frontier.newest), None);
-                }
-            });
-            Ok(())
+        recover(Stage::Aggregate, shard)?.lend(cluster.handle.workflows(), |runner| {
+            runner.finish(furthest.watermark.map(Step::Watermark))?;
+            let newest = config.aggregations.iter().map(|each| furthest.aggregations.get(&each.name)?.newest);
+            runner.execute(Command::Rewrite { rows: Vec::new(), newest: newest.collect() })
         })?;
     }
     Ok(())
 }
 
 /// Gives an entry to the task that has its key, or to all if it has none.
-fn deal(change: Change<'_>, division: Division, states: &mut [Changes]) -> Result<()> {
+fn deal(change: Change<'_>, topology: Topology, states: &mut [Changes]) -> Result<()> {
+    if let Some(source) = change.partial_source() {
+        return Err(Error::failure(format!("the last run stopped inside a record of {source}"))
+            .hint("with the store's present configuration, run `weir run --until-caught-up`, and then try again"));
+    }
     let key =
         if change.is_in(Space::Episodes) { weir_executor::key_of(change) } else { weir_aggregator::key_of(change) }?;
     match key {
-        Some(key) => states[division.place_of(&key)].push(change),
+        Some(key) => states[topology.place_of(&key)].push(change),
         None => states.iter_mut().for_each(|state| state.push(change)),
     }
     Ok(())
@@ -136,20 +136,21 @@ fn deal(change: Change<'_>, division: Division, states: &mut [Changes]) -> Resul
 /// The progress of all tasks, as one process would have it.
 fn combined(config: &Config, snapshot: &Snapshot) -> Result<Progress> {
     let mut whole = Progress { counts: snapshot.counts(), events: snapshot.events(), ..Progress::default() };
-    whole.created = snapshot.tasks.iter().filter_map(|(_, pointer)| pointer.progress.created).min();
-    for progress in snapshot.pointers(Stage::Aggregate).map(|pointer| &pointer.progress) {
+    whole.evidence = snapshot.evidence();
+    whole.created = snapshot.tasks.iter().filter_map(|(_, manifest)| manifest.progress.created).min();
+    for progress in snapshot.manifests(Stage::Aggregate).map(|manifest| &manifest.progress) {
         whole.watermark = whole.watermark.max(progress.watermark);
         whole.joins_wait |= progress.joins_wait;
         whole.offsets.clone_from(&progress.offsets);
         whole.add_windows(progress);
     }
     let senders: BTreeSet<_> =
-        snapshot.pointers(Stage::Ingest).flat_map(|pointer| pointer.progress.senders.keys()).collect();
+        snapshot.manifests(Stage::Ingest).flat_map(|manifest| manifest.progress.senders.keys()).collect();
     for topic in config.source.kafka.iter().flat_map(|kafka| &kafka.topics) {
-        let numbered = (0..MOST_PARTITIONS).map(|partition| (partition, partition_name(topic, partition)));
+        let numbered = (0..MAX_PARTITIONS).map(|partition| (partition, partition_name(topic, partition)));
         for (partition, name) in numbered.filter(|(_, name)| senders.contains(name)) {
             let taken: Vec<_> =
-                snapshot.pointers(Stage::Ingest).map(|pointer| pointer.progress.senders.get(&name)).collect();
+                snapshot.manifests(Stage::Ingest).map(|manifest| manifest.progress.senders.get(&name)).collect();
             let (Some(Some(first)), true) =
                 (taken.first(), taken.iter().all(|it| it.map(|it| it.next) == taken[0].map(|it| it.next)))
             else {
@@ -166,14 +167,15 @@ fn combined(config: &Config, snapshot: &Snapshot) -> Result<Progress> {
     Ok(whole)
 }
 
-const MOST_PARTITIONS: i32 = 100_000;
+const MAX_PARTITIONS: i32 = 100_000;
 
 /// One new task's part of the whole.
-fn share(whole: &Progress, division: Division, stage: Stage, shard: usize, stamp: Millis) -> Progress {
+fn share(whole: &Progress, topology: Topology, stage: Stage, shard: usize, stamp: Millis) -> Progress {
     let mut progress = whole.clone();
-    let Some(shards) = division.0 else { return progress };
+    let Some(shards) = topology.0 else { return progress };
     if (stage, shard) != (Stage::Aggregate, 0) {
         (progress.counts, progress.firing, progress.workflow_errors) = Default::default();
+        progress.evidence.faults = Default::default();
         progress.aggregations.values_mut().for_each(|frontier| frontier.open_keys = 0);
     }
     progress.senders = match stage {

@@ -6,23 +6,24 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext, Message as _, Offset, TopicPartitionList};
-use weir_ingest::kafka::{client_config, refused_settings, set_default};
+use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use weir_schemas::config::Kafka;
-use weir_schemas::{Error, Millis, Result, codec};
+use weir_schemas::stored::codec;
+use weir_schemas::{Error, Millis, Result};
+use weir_support::kafka::{Listener, client_config, create, set_default};
 
-use crate::exchange::Batch;
-use crate::journal::Message;
-use crate::shards::Stage;
+use super::topic_settings::{self, LARGEST_BATCH};
+use crate::checkpoint::Message;
+use crate::checkpoint::topology::Stage;
+use crate::task::exchange::Batch;
 
 const CALL: Duration = Duration::from_secs(10);
-/// A batch is a few megabytes before compression, and then one more record.
-const LARGEST_BATCH: &str = "16777216";
+const DESCRIBE_ATTEMPTS: usize = 5;
+const DESCRIBE_PAUSE: Duration = Duration::from_millis(400);
 
 /// The topic that a stage's tasks read, and the group that hands them out.
 pub fn name(kafka: &Kafka, stage: Stage) -> String {
@@ -37,40 +38,18 @@ pub fn refused(cause: KafkaError) -> Error {
     Error::failure("Kafka's client cannot go on").detail(cause)
 }
 
-/// Outages are reported by the source's reader; librdkafka would repeat them for each client.
-pub struct Quiet;
-
-impl ClientContext for Quiet {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {message}");
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        tracing::debug!("librdkafka: {reason}");
-    }
-}
-
-impl rdkafka::consumer::ConsumerContext for Quiet {}
-
-impl ProducerContext for Quiet {
-    type DeliveryOpaque = Box<mpsc::Sender<Option<KafkaError>>>;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, outcome: Self::DeliveryOpaque) {
-        let _ = outcome.send(result.as_ref().err().map(|(error, _)| error.clone()));
-    }
-}
-
 pub struct Topics {
     kafka: Kafka,
-    admin: AdminClient<Quiet>,
-    producer: ThreadedProducer<Quiet>,
+    admin: AdminClient<Listener>,
+    producer: ThreadedProducer<Listener>,
     /// Only to wait for the admin client's answers.
     executor: Mutex<tokio::runtime::Runtime>,
 }
 
 impl Topics {
-    /// Makes the topics that are missing, and checks the others.
-    pub fn open(kafka: &Kafka, shards: u32) -> Result<Self> {
+    /// Makes the topics that are missing, and checks the others. A cluster that `has_run` is only warned of bad settings,
+    /// since it has to go on to drain its topics.
+    pub fn open(kafka: &Kafka, shards: u32, has_run: bool) -> Result<Self> {
         let mut producer = client(kafka);
         // Idempotence keeps each partition in order through retries, and those never end.
         producer.set("enable.idempotence", "true").set("acks", "all").set("message.timeout.ms", "0");
@@ -79,17 +58,17 @@ impl Topics {
         let executor = tokio::runtime::Builder::new_current_thread().build();
         let topics = Self {
             kafka: kafka.clone(),
-            admin: client(kafka).create_with_context(Quiet).map_err(refused_settings)?,
-            producer: producer.create_with_context(Quiet).map_err(refused_settings)?,
+            admin: create(&client(kafka))?,
+            producer: create(&producer)?,
             executor: Mutex::new(executor.map_err(|cause| Error::failure("cannot start an executor").detail(cause))?),
         };
         [Stage::Ingest, Stage::Aggregate]
             .into_iter()
-            .try_for_each(|stage| topics.ensure(&name(kafka, stage), shards))?;
+            .try_for_each(|stage| topics.ensure(&name(kafka, stage), shards, has_run))?;
         Ok(topics)
     }
 
-    fn ensure(&self, topic: &str, shards: u32) -> Result<()> {
+    fn ensure(&self, topic: &str, shards: u32, has_run: bool) -> Result<()> {
         // Asked for all topics, a broker makes none of its own accord.
         let partitions = || {
             let metadata = self.admin.inner().fetch_metadata(None, CALL).ok()?;
@@ -97,25 +76,55 @@ impl Topics {
         };
         let found = match partitions() {
             Some(found) => found,
-            None if self.create(topic, shards)? => shards,
+            None if self.create(topic, shards)? => return Ok(()),
             None => partitions().unwrap_or(shards),
         };
         if found == shards {
-            return Ok(());
+            return match self.check_settings(topic) {
+                Err(error) if has_run => {
+                    tracing::warn!("{error}");
+                    Ok(())
+                }
+                checked => checked,
+            };
         }
         Err(Error::usage(format!("the internal topic {topic} has {found} partitions, and cluster.shards is {shards}"))
             .hint("if it is left from another cluster that has stopped for good, delete it; else name another source.kafka.group"))
     }
 
+    /// `None` if the broker does not tell. It may not know a topic yet that another instance has just made.
+    fn describe(&self, topic: &str) -> Option<ConfigResource> {
+        let (resource, options) = (ResourceSpecifier::Topic(topic), AdminOptions::new().request_timeout(Some(CALL)));
+        for _ in 0..DESCRIBE_ATTEMPTS {
+            let answer = self.executor.lock().block_on(self.admin.describe_configs([&resource], &options));
+            let described = answer.ok()?.pop()?.ok()?;
+            if !described.entries.is_empty() {
+                return Some(described);
+            }
+            std::thread::sleep(DESCRIBE_PAUSE);
+        }
+        None
+    }
+
+    /// Only warns if they cannot be read.
+    fn check_settings(&self, topic: &str) -> Result<()> {
+        let Some(described) = self.describe(topic) else {
+            tracing::warn!("cannot check the settings of the internal topic {topic}; grant DescribeConfigs on it");
+            return Ok(());
+        };
+        let faults = topic_settings::faults(|key| described.get(key)?.value.as_deref());
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let (causes, remedies): (Vec<_>, Vec<_>) = faults.into_iter().map(|fault| (fault.cause, fault.remedy)).unzip();
+        Err(Error::usage(format!("the internal topic {topic} has settings that put records at risk"))
+            .detail(causes.join("\n"))
+            .hint(format!("set {} on it, as with `kafka-configs.sh --alter --add-config`", remedies.join(","))))
+    }
+
     /// False if another instance was quicker.
     fn create(&self, topic: &str, shards: u32) -> Result<bool> {
-        let settings = [
-            ("retention.ms", "-1"),
-            ("retention.bytes", "-1"),
-            ("cleanup.policy", "delete"),
-            ("max.message.bytes", LARGEST_BATCH),
-            ("segment.bytes", "134217728"),
-        ];
+        let settings = topic_settings::for_new_topic();
         let new = NewTopic::new(topic, shards as i32, TopicReplication::Fixed(-1));
         let new = settings.iter().fold(new, |new, (key, value)| new.set(key, value));
         let options = AdminOptions::new().request_timeout(Some(CALL)).operation_timeout(Some(CALL));
@@ -153,7 +162,10 @@ impl Topics {
             }
         }
         drop(outcome);
-        outcomes.into_iter().flatten().next().map_or(Ok(()), |cause| Err(failed(cause)))
+        for delivery in outcomes {
+            delivery.map_err(failed)?;
+        }
+        Ok(())
     }
 
     /// Deletes the records of each shard before an offset.

@@ -30,6 +30,14 @@ pub(super) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Those of these workflows whose files a run would find at `path`.
+pub(super) fn watched<'a>(workflows: &'a [Workflow], path: &Path) -> Vec<&'a Workflow> {
+    let files: Vec<_> = list(path).unwrap_or_default().iter().filter_map(|file| file.canonicalize().ok()).collect();
+    let is_watched =
+        |workflow: &&Workflow| Path::new(workflow.origin()).canonicalize().is_ok_and(|file| files.contains(&file));
+    workflows.iter().filter(is_watched).collect()
+}
+
 pub(super) fn params_files(files: &[PathBuf]) -> Vec<PathBuf> {
     files.iter().filter_map(|file| Workflow::params_file(file)).collect()
 }

@@ -8,30 +8,31 @@ mod files;
 mod tests;
 mod watcher;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use weir_executor::catalog::{Catalog, Document, Published, Version};
 use weir_executor::{Workflow, Workflows};
 use weir_schemas::config::Config;
 use weir_schemas::rows::Row;
+use weir_schemas::stored::{codec, keys, types};
 use weir_schemas::table::Table;
+use weir_schemas::time::zone;
 use weir_schemas::window::{Standing, VersionId};
-use weir_schemas::{Error, Result, codec, zone};
+use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::Store;
 
 pub use self::files::read_files;
 pub use self::watcher::{Nudge, Watcher};
 
-const CATALOG: &str = "workflow/catalog";
-const MOST_ATTEMPTS: usize = 100;
+const MAX_ATTEMPTS: usize = 100;
 
+/// Reads and changes the workflow versions of a store.
 pub struct Registry {
     store: Arc<dyn Store>,
     config: Arc<Config>,
+    is_running_only: bool,
     cache: Mutex<Cache>,
 }
 
@@ -51,11 +52,14 @@ enum Compiled {
 /// One published version, and what it does now.
 #[derive(Clone, Debug)]
 pub struct Listed {
+    /// What the catalog has of it.
     pub version: Version,
+    /// Whether it runs.
     pub standing: Standing,
 }
 
 impl Listed {
+    /// As `weir workflow list --json` shows it.
     pub fn to_json(&self) -> serde_json::Value {
         let Version { id, name, shadow, published_at, .. } = &self.version;
         serde_json::json!({"id": id.workflow, "version": id.version, "name": name, "state": self.standing.name(),
@@ -64,11 +68,24 @@ impl Listed {
 }
 
 impl Registry {
+    /// Its snapshots have every version ever published. Most callers want [`Self::running_only`].
     pub fn new(store: Arc<dyn Store>, config: Arc<Config>) -> Self {
-        Self { store, config, cache: Mutex::default() }
+        Self { store, config, is_running_only: false, cache: Mutex::default() }
     }
 
-    /// Every published version, compiled. One that no longer fits the configuration does not run.
+    /// Makes its snapshots hold only the versions that run. A task compiles an old `match` when a row needs it.
+    #[must_use]
+    pub fn running_only(self) -> Self {
+        Self { is_running_only: true, ..self }
+    }
+
+    /// Compiles one published version. Fails if it no longer fits the configuration.
+    pub fn compile(&self, id: VersionId) -> Result<Workflow> {
+        let (_, document) = self.show(&id.to_string())?;
+        Workflow::stored(id, &document.content, &document.source, &self.config)
+    }
+
+    /// A snapshot of the versions. One that no longer fits the configuration does not run.
     pub fn load(&self) -> Result<Arc<Workflows>> {
         self.snapshot(self.catalog()?)
     }
@@ -85,7 +102,10 @@ impl Registry {
 
     fn snapshot(&self, catalog: Catalog) -> Result<Arc<Workflows>> {
         let mut cache = self.cache.lock();
-        let new: Vec<_> = catalog.versions().filter(|version| !cache.compiled.contains_key(&version.id)).collect();
+        let is_wanted = |id: VersionId| !self.is_running_only || catalog.standing(id) != Standing::Retired;
+        let wanted = || catalog.versions().filter(|version| is_wanted(version.id));
+        cache.compiled.retain(|id, _| is_wanted(*id));
+        let new: Vec<_> = wanted().filter(|version| !cache.compiled.contains_key(&version.id)).collect();
         for (Version { id, .. }, Document { content, source }) in new.iter().zip(self.documents(&new)?) {
             let compiled = match Workflow::stored(*id, &content, &source, &self.config) {
                 Ok(workflow) => Compiled::Whole(Arc::new(workflow)),
@@ -96,7 +116,7 @@ impl Registry {
             cache.compiled.insert(*id, compiled);
         }
         let (mut whole, mut retired) = (Vec::new(), Vec::new());
-        for Version { id, .. } in catalog.versions() {
+        for Version { id, .. } in wanted() {
             match &cache.compiled[id] {
                 Compiled::Whole(workflow) => whole.push(workflow.clone()),
                 Compiled::Unfit(error, counter) => {
@@ -112,32 +132,93 @@ impl Registry {
         Ok(Arc::new(workflows))
     }
 
+    /// Publishes a workflow by command, which leaves it running.
     pub fn publish(&self, workflow: &Workflow) -> Result<Published> {
-        Ok(self.publish_changed(std::slice::from_ref(workflow))?[0])
+        self.publish_on(workflow, None)
     }
 
-    /// Publishes those that are new, all or none. The results are in the order given.
-    pub fn publish_changed(&self, workflows: &[Workflow]) -> Result<Vec<Published>> {
-        self.change(|catalog| {
+    /// As [`Self::publish`], but fails with `ErrorKind::Held` unless the workflow's highest version is still `base`, or
+    /// it has none and `base` is 0.
+    pub fn publish_on(&self, workflow: &Workflow, base: Option<u32>) -> Result<Published> {
+        let workflows = std::slice::from_ref(workflow);
+        let published = self.publish_with(workflows, |catalog| {
+            let own = catalog.versions().filter(|version| version.id.workflow == workflow.id().workflow);
+            let highest = own.max_by_key(|version| version.id);
+            match (base, highest) {
+                (Some(base), Some(highest)) if highest.id.version != base => {
+                    let message = format!("{} ({}) has been published meanwhile", highest.id, highest.name);
+                    Err(Error::new(ErrorKind::Held, message).hint("build on that version, or choose another id"))
+                }
+                _ => catalog.publish(workflows, zone::now()),
+            }
+        })?;
+        Ok(published[0])
+    }
+
+    /// What [`Self::publish`] would do. It changes nothing.
+    pub fn check_publish(&self, workflow: &Workflow) -> Result<Published> {
+        Ok(self.catalog()?.publish(std::slice::from_ref(workflow), zone::now())?[0])
+    }
+
+    /// Publishes files by command, all or none. The results are in the order given.
+    pub fn publish_all(&self, workflows: &[Workflow]) -> Result<Vec<Published>> {
+        let watched = files::watched(workflows, &self.config.workflows);
+        self.publish_with(workflows, |catalog| {
             let published = catalog.publish(workflows, zone::now())?;
-            for (workflow, _) in workflows.iter().zip(&published).filter(|(_, published)| published.is_new) {
-                let document = Document::of(workflow);
-                // If the row is there already, it holds the same.
-                self.store.swap(&document_key(&document.digest()), None, &encode(&document), &[], zone::now())?;
+            for file in &watched {
+                catalog.record_file(file);
             }
             Ok(published)
         })
     }
 
-    /// Refuses a version that no longer fits the configuration.
+    /// Publishes those of a run's workflow files that changed, all or none. The results are in the order given.
+    pub fn publish_changed(&self, files: &[Workflow]) -> Result<Vec<Published>> {
+        self.publish_with(files, |catalog| catalog.publish_files(files, zone::now()))
+    }
+
+    fn publish_with(
+        &self,
+        workflows: &[Workflow],
+        publish: impl Fn(&mut Catalog) -> Result<Vec<Published>>,
+    ) -> Result<Vec<Published>> {
+        self.change(|catalog| {
+            let published = publish(catalog)?;
+            for (workflow, _) in workflows.iter().zip(&published).filter(|(_, published)| published.is_new) {
+                let document = Document::of(workflow);
+                // If the row is there already, it holds the same.
+                self.store.swap(
+                    &keys::workflow_text(&document.digest()),
+                    None,
+                    &document.encode(),
+                    &[],
+                    zone::now(),
+                )?;
+            }
+            Ok(published)
+        })
+    }
+
+    /// Makes a version the active one. Refuses one that no longer fits the configuration.
     pub fn activate(&self, id: VersionId) -> Result<()> {
-        let (_, document) = self.show(&id.to_string())?;
-        Workflow::stored(id, &document.content, &document.source, &self.config)?;
+        self.compile(id)?;
         self.change(|catalog| catalog.activate(id))
     }
 
+    /// Stops a workflow's active version and its shadow.
     pub fn disable(&self, workflow: u64) -> Result<()> {
         self.change(|catalog| catalog.disable(workflow))
+    }
+
+    /// Stops a workflow's shadow alone.
+    pub fn disable_shadow(&self, workflow: u64) -> Result<()> {
+        self.change(|catalog| catalog.disable_shadow(workflow))
+    }
+
+    /// The ids of the workflows of which a file under `workflows` has published a version.
+    pub fn published_by_files(&self) -> Result<BTreeSet<u64>> {
+        let catalog = self.catalog()?;
+        Ok(catalog.versions().map(|version| version.id.workflow).filter(|id| catalog.is_from_file(*id)).collect())
     }
 
     /// By workflow, then in the order in which they were published.
@@ -158,29 +239,32 @@ impl Registry {
     }
 
     fn read_catalog(&self) -> Result<(Catalog, Option<Row>)> {
-        let row = self.store.get(&Table::system(), &[CATALOG.into()])?.pop().flatten();
-        Ok((row.as_ref().map(|row| decode(&row.state)).transpose()?.unwrap_or_default(), row))
+        let row = self.store.get(&Table::system(), &[keys::CATALOG.into()])?.pop().flatten();
+        let Some(row) = row else { return Ok((Catalog::default(), None)) };
+        let catalog = serde_json::from_str(types::CATALOG.decode(&row.state)?).map_err(codec::damaged)?;
+        Ok((catalog, Some(row)))
     }
 
     fn documents(&self, versions: &[&Version]) -> Result<Vec<Document>> {
         if versions.is_empty() {
             return Ok(Vec::new());
         }
-        let keys: Vec<_> = versions.iter().map(|version| document_key(&version.document)).collect();
+        let keys: Vec<_> = versions.iter().map(|version| keys::workflow_text(&version.document)).collect();
         let rows = self.store.get(&Table::system(), &keys)?.into_iter().zip(versions);
         let missing = |version: &Version| codec::damaged(format!("the text of workflow {} is missing", version.id));
-        rows.map(|(row, version)| decode(&row.ok_or_else(|| missing(version))?.state)).collect()
+        rows.map(|(row, version)| Document::decode(&row.ok_or_else(|| missing(version))?.state)).collect()
     }
 
     fn change<T>(&self, edit: impl Fn(&mut Catalog) -> Result<T>) -> Result<T> {
-        for _ in 0..MOST_ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let (before, row) = self.read_catalog()?;
             let mut after = before.clone();
             let outcome = edit(&mut after)?;
             // A publisher whose clock is behind must still win over the write that it has read.
             let stamp = row.as_ref().map_or(0, |row| row.stamp + 1).max(zone::now());
             let expected = row.as_ref().map(|row| &row.state[..]);
-            if after == before || self.store.swap(CATALOG, expected, &encode(&after), &[], stamp)? {
+            let new = types::CATALOG.encode(&serde_json::json!(after).to_string());
+            if after == before || self.store.swap(keys::CATALOG, expected, &new, &[], stamp)? {
                 return Ok(outcome);
             }
         }
@@ -190,17 +274,4 @@ impl Registry {
 
 fn listed(catalog: &Catalog, version: &Version) -> Listed {
     Listed { version: version.clone(), standing: catalog.standing(version.id) }
-}
-
-fn document_key(digest: &str) -> String {
-    format!("workflow/text/{digest}")
-}
-
-/// JSON behind the format's version, since a workflow's content has no fixed shape.
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    codec::encode(&serde_json::json!(value).to_string())
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_str(codec::decode(bytes)?).map_err(codec::damaged)
 }

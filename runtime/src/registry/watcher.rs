@@ -8,7 +8,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use weir_executor::{Workflow, Workflows};
-use weir_schemas::window::VersionId;
 use weir_schemas::{Error, ErrorKind, Result};
 
 use super::{Registry, files};
@@ -54,11 +53,14 @@ impl Watcher {
                 }
                 let mut published = Ok(());
                 if last_look.elapsed() >= PERIOD {
-                    (published, last_look) = (folder.publish_changes(&registry), Instant::now());
+                    published = folder.publish_changes(&registry);
+                    last_look = Instant::now();
                 }
                 let polled = registry.poll().map(|changed| changed.into_iter().for_each(&on_change));
                 let failure = published.and(polled).err().map(|error| error.message);
-                if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+                if failure != last_failure
+                    && let Some(failure) = &failure
+                {
                     tracing::warn!("cannot refresh the workflows, and will keep trying: {failure}");
                 }
                 last_failure = failure;
@@ -67,6 +69,7 @@ impl Watcher {
         Self { nudges: Some(Arc::new(nudges)), thread: Some(thread) }
     }
 
+    /// A way to make it look at once.
     pub fn nudge(&self) -> Nudge {
         Nudge(self.nudges.as_ref().map(Arc::downgrade).unwrap_or_default())
     }
@@ -91,9 +94,7 @@ pub(super) struct Folder {
     params_files: Vec<PathBuf>,
     last_look: Vec<Stamp>,
     last_read: Option<Vec<Stamp>>,
-    /// What each file held when it was last published. `None` until the first read.
-    published: Option<HashSet<(String, VersionId, String)>>,
-    /// Those that the catalog refused. It may take them later, as after a `disable`.
+    /// Those that were read and not yet published. The catalog may take them later, as after a `disable`.
     waiting: Vec<Workflow>,
     reported: HashSet<String>,
 }
@@ -105,7 +106,6 @@ impl Folder {
             path,
             last_look: Vec::new(),
             last_read: None,
-            published: None,
             waiting: Vec::new(),
             reported: HashSet::new(),
         };
@@ -123,49 +123,37 @@ impl Folder {
         let files = files::list(&self.path)?;
         let stamps = self.stamps(&files);
         if stamps == self.last_look && self.last_read.as_ref() != Some(&stamps) {
-            self.read(&files, registry)?;
+            self.read(&files, registry);
             self.last_read = Some(stamps.clone());
         }
         self.last_look = stamps;
         if self.waiting.is_empty() {
             return Ok(());
         }
-        // Together first, since one change may depend on another; then each alone, so that none holds up the rest.
+        // Together first, since one change may depend on another. Then the files of each workflow and of each shadow
+        // alone, so that none holds up the rest.
+        let group = |workflow: &Workflow| (workflow.is_shadow(), workflow.id().workflow);
         let mut waiting = self.waiting.clone();
-        waiting.sort_by_key(|workflow| (workflow.is_shadow(), workflow.id()));
-        if !self.publish(&waiting, registry)? && waiting.len() > 1 {
-            for workflow in waiting.chunks(1) {
-                self.publish(workflow, registry)?;
+        waiting.sort_by_key(group);
+        if !self.publish(&waiting, registry)? {
+            for files in waiting.chunk_by(|a, b| group(a) == group(b)) {
+                self.publish(files, registry)?;
             }
         }
         Ok(())
     }
 
-    fn read(&mut self, files: &[PathBuf], registry: &Registry) -> Result<()> {
-        // At first, what the store has is taken as seen: the run has published it, and a newer version may have followed.
-        let stored = if self.published.is_none() { registry.list()? } else { Vec::new() };
+    fn read(&mut self, files: &[PathBuf], registry: &Registry) {
         let reported = std::mem::take(&mut self.reported);
         self.params_files = files::params_files(files);
         self.waiting.clear();
-        let mut published = self.published.take().unwrap_or_default();
-        published.retain(|(origin, ..)| files.iter().any(|file| file.display().to_string() == *origin));
         for workflow in files::read_each(files, &registry.config) {
             match workflow {
-                Ok(workflow) => {
-                    let (id, identity) = (workflow.id(), identity(&workflow));
-                    let mut same = stored.iter().filter(|listed| listed.version.digest == workflow.digest());
-                    if same.any(|listed| id.version == 0 || listed.version.id == id) {
-                        published.insert(identity);
-                    } else if !published.contains(&identity) {
-                        self.waiting.push(workflow);
-                    }
-                }
-                Err(error) if reported.contains(&error.message) => drop(self.reported.insert(error.message)),
+                Ok(workflow) => self.waiting.push(workflow),
+                Err(error) if reported.contains(&error.message) => _ = self.reported.insert(error.message),
                 Err(error) => self.report(error),
             }
         }
-        self.published = Some(published);
-        Ok(())
     }
 
     /// False if the catalog refuses them.
@@ -182,9 +170,6 @@ impl Folder {
                 tracing::info!("published {} as workflow {}", workflow.origin(), result.id);
             }
             self.waiting.retain(|waiting| waiting.origin() != workflow.origin());
-            let published = self.published.get_or_insert_default();
-            published.retain(|(origin, ..)| origin != workflow.origin());
-            published.insert(identity(workflow));
         }
         Ok(true)
     }
@@ -194,8 +179,4 @@ impl Folder {
             tracing::error!("a workflow file was not published, and the active version goes on: {error}");
         }
     }
-}
-
-fn identity(workflow: &Workflow) -> (String, VersionId, String) {
-    (workflow.origin().into(), workflow.id(), workflow.digest().into())
 }

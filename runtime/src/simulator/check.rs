@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use weir_executor::alert::Alert;
+use weir_schemas::Millis;
 use weir_schemas::packed::Datum;
 use weir_schemas::rows::Row;
+use weir_schemas::stored::types;
 use weir_schemas::table::{Table, alert};
-use weir_schemas::{Millis, codec};
-
 use weir_store::Store;
 
 use super::oracle::{self, Cell, Expected};
 use super::scenario::Scenario;
 use super::store::Server;
-use crate::backtrack::{self, Control, Difference, Request, Summary};
-use crate::counts::Counts;
-use crate::journal::Pointer;
+use crate::checkpoint::Manifest;
+use crate::checkpoint::counts::Counts;
+use crate::tools::backtrack::{self, Control, Difference, Request, Summary};
 
 /// Columns that hold the wall clock.
 const WALL_CLOCK: [&str; 3] = ["updateTime", "firedAt", "resolvedAt"];
@@ -83,7 +83,7 @@ pub fn against_oracle(scenario: &Scenario, server: &Server, counts: &Counts, exp
 pub fn notifications(scenario: &Scenario, server: &Server) {
     let mut queued = BTreeMap::<_, Vec<_>>::new();
     for row in server.rows(&scenario.tables.system, "notify/") {
-        let alert: Alert = codec::decode(&row.state).unwrap();
+        let alert: Alert = types::NOTICE.decode(&row.state).unwrap();
         queued.entry(alert.id.clone()).or_default().push(alert.state());
     }
     for row in server.rows(&scenario.tables.alerts, "") {
@@ -137,10 +137,10 @@ pub fn backtrack(scenario: &Scenario, store: &dyn Store, counts: &Counts) {
 }
 
 /// After a clean end, the only blobs are the layers of the state.
-pub fn no_blob_leaks(server: &Server, pointer: &Pointer) {
-    let pointer = serde_json::to_value(pointer).unwrap();
-    assert_eq!(pointer["unpublished"], serde_json::json!([]));
-    let needed: u64 = pointer["layers"].as_array().unwrap().iter().map(|blob| blob["chunks"].as_u64().unwrap()).sum();
+pub fn no_blob_leaks(server: &Server, manifest: &Manifest) {
+    let manifest = serde_json::to_value(manifest).unwrap();
+    assert_eq!(manifest["unpublished"], serde_json::json!([]));
+    let needed: u64 = manifest["layers"].as_array().unwrap().iter().map(|blob| blob["chunks"].as_u64().unwrap()).sum();
     let blobs: Vec<_> = server.rows(&Table::system(), "blob/").into_iter().map(|row| row.key).collect();
-    assert_eq!(blobs.len() as u64, needed, "the store has {blobs:?}, and needs {}", pointer["layers"]);
+    assert_eq!(blobs.len() as u64, needed, "the store has {blobs:?}, and needs {}", manifest["layers"]);
 }

@@ -7,27 +7,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use weir_aggregator::Presence;
-use weir_ingest::kafka::decode::partition_name;
+use weir_aggregator::PartitionStatus;
 use weir_ingest::record::{Position, Record};
+use weir_ingest::source::kafka::decode::partition_name;
 use weir_schemas::config::{Cluster, Config, TooLate};
 use weir_schemas::event::Event;
-use weir_schemas::span::{DAY, Span};
 use weir_schemas::table::joined;
+use weir_schemas::time::span::{DAY, Span};
 use weir_schemas::{Error, ErrorKind, Millis, Result};
 use weir_store::Store;
+use weir_store::retry::RetryingStore;
 
 use super::input::START;
-use super::owner::TOPIC;
+use super::runner::TOPIC;
 use super::scenario::{Act, Scenario};
 use super::store::{Connection, Server};
 use super::{check, one_in, pick, world};
-use crate::exchange::{Batch, Seat, Splitter};
-use crate::journal::{Committed, Holder, Journal, Message};
-use crate::patient::Patient;
-use crate::shards::{Division, Stage};
-use crate::snapshot::Snapshot;
-use crate::task::{Pause, Role, Step, Task};
+use crate::checkpoint::snapshot::Snapshot;
+use crate::checkpoint::topology::{Stage, Topology};
+use crate::checkpoint::{CheckpointLog, Committed, Holder, Message};
+use crate::task::exchange::{Batch, Partitioner, ShardAssignment};
+use crate::task::{Pause, Step, Task, TaskScope, driver};
 
 const NOW: Millis = START + DAY;
 const STAGES: [Stage; 2] = [Stage::Ingest, Stage::Aggregate];
@@ -35,15 +35,15 @@ const STAGES: [Stage; 2] = [Stage::Ingest, Stage::Aggregate];
 struct Reader {
     partition: usize,
     next: usize,
-    splitter: Splitter,
+    partitioner: Partitioner,
     /// Sent, and not yet in the topic.
     on_the_way: Vec<Message>,
 }
 
 struct Member {
-    seat: Seat,
+    assignment: ShardAssignment,
     connection: Arc<Connection>,
-    journal: Journal,
+    log: CheckpointLog,
     task: Task,
     next: usize,
     unpublished: VecDeque<Committed>,
@@ -54,8 +54,8 @@ struct Simulation {
     rng: RefCell<Rng>,
     scenario: Scenario,
     server: Arc<Server>,
-    seats: Vec<Seat>,
-    /// The partitions of both internal topics, in the order of `seats`.
+    assignments: Vec<ShardAssignment>,
+    /// The partitions of both internal topics, in the order of `assignments`.
     logs: RefCell<Vec<Vec<Message>>>,
     has_faults: bool,
 }
@@ -70,7 +70,7 @@ impl Simulation {
     }
 
     fn log_of(&self, stage: Stage, shard: u32) -> usize {
-        self.seats.iter().position(|seat| (seat.stage, seat.shard) == (stage, shard)).unwrap()
+        self.assignments.iter().position(|assignment| (assignment.stage, assignment.shard) == (stage, shard)).unwrap()
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -89,11 +89,12 @@ impl Simulation {
     }
 
     fn start_reader(&self, partition: usize) -> Reader {
-        let (name, seat) = (partition_name(TOPIC, partition as i32), self.seats[0]);
+        let (name, assignment) = (partition_name(TOPIC, partition as i32), self.assignments[0]);
         let next = self.snapshot().taken(&name).unwrap_or_default();
-        let mut splitter = Splitter::new(seat.shards, seat.generation, self.scenario.config.time.cap_by_receipt);
-        splitter.begin(0, name, (TOPIC.into(), self.scenario.partitions.len() as i32), next);
-        Reader { partition, next: next as usize, splitter, on_the_way: Vec::new() }
+        let mut partitioner =
+            Partitioner::new(assignment.shards, assignment.generation, self.scenario.config.time.cap_by_receipt);
+        partitioner.begin(0, name, (TOPIC.into(), self.scenario.partitions.len() as i32), next);
+        Reader { partition, next: next as usize, partitioner, on_the_way: Vec::new() }
     }
 
     fn read(&self, reader: &mut Reader, records: usize) {
@@ -102,41 +103,42 @@ impl Simulation {
             reader.next += 1;
             let items = self.scenario.parser.items(sent.text.as_bytes(), NOW, &String::new);
             let next = Position { offset: reader.next as u64, digest: 0 };
-            reader.splitter.take(0, Record { next, received: sent.received, items }, &mut reader.on_the_way);
+            reader.partitioner.take(0, Record { next, received: sent.received, items }, &mut reader.on_the_way);
         }
         if reader.next == all.len() {
-            reader.splitter.set_presence(0, Presence::Idle);
+            reader.partitioner.set_presence(0, PartitionStatus::Idle);
         }
-        reader.splitter.tick(pick(&mut self.rng.borrow_mut(), &[200, 200, 1000]), &|_| None, &mut reader.on_the_way);
+        reader.partitioner.tick(pick(&mut self.rng.borrow_mut(), &[200, 200, 1000]), &|_| None, &mut reader.on_the_way);
         // Each shard's messages arrive in order, but one shard's may be far behind another's.
-        let arrived: Vec<_> = self.seats.iter().map(|_| !self.has_faults || self.one_in(2)).collect();
+        let arrived: Vec<_> = self.assignments.iter().map(|_| !self.has_faults || self.one_in(2)).collect();
         for message in reader.on_the_way.extract_if(.., |message| arrived[message.shard as usize]) {
             self.logs.borrow_mut()[self.log_of(Stage::Ingest, message.shard)].push(message);
         }
     }
 
-    fn start_member(&self, seat: Seat) -> Option<Member> {
+    fn start_member(&self, assignment: ShardAssignment) -> Option<Member> {
         let connection =
             Arc::new(if self.has_faults { self.server.connect(|| ()) } else { self.server.connect_soundly() });
         let holder = Holder { host: "simulated".into(), pid: 0, realm: None, token: self.rng.borrow_mut().u64(..) };
         let (store, skew) =
-            (Patient::with_longest_pause(connection.clone(), Duration::ZERO), self.below(3) as Millis * 5000);
+            (RetryingStore::with_longest_pause(connection.clone(), Duration::ZERO), self.below(3) as Millis * 5000);
         let recovered =
-            Journal::open(store, &seat.task(), holder, Arc::new(move || NOW + skew)).and_then(|mut journal| {
-                journal.claim()?;
-                let task =
-                    Task::recover(&self.scenario.config, Role::Shard(seat), &mut journal, &|sent| self.post(sent))?;
-                Ok((journal, task))
+            CheckpointLog::open(store, &assignment.task(), holder, Arc::new(move || NOW + skew)).and_then(|mut log| {
+                log.claim()?;
+                let task = Task::recover(&self.scenario.config, TaskScope::Shard(assignment), &mut log, &|sent| {
+                    self.post(sent)
+                })?;
+                Ok((log, task))
             });
-        let (journal, mut task) = world::survived(recovered, &connection)?;
+        let (log, mut task) = world::survived(recovered, &connection)?;
         task.set_workflows(self.scenario.releases.last().unwrap().workflows.clone(), NOW);
         task.commit_bytes = pick(&mut self.rng.borrow_mut(), &[300, 2000, 1 << 20]);
-        let (next, published) = (task.progress().input.unwrap_or_default() as usize, journal.pointer().commit);
-        Some(Member { seat, connection, journal, task, next, unpublished: VecDeque::new(), published })
+        let (next, published) = (task.progress().input.unwrap_or_default() as usize, log.manifest().commit);
+        Some(Member { assignment, connection, log, task, next, unpublished: VecDeque::new(), published })
     }
 
     fn take(&self, member: &mut Member, batches: usize) -> Result<()> {
-        let log = self.log_of(member.seat.stage, member.seat.shard);
+        let log = self.log_of(member.assignment.stage, member.assignment.shard);
         for message in self.logs.borrow()[log].iter().skip(member.next).take(batches) {
             member.next += 1;
             member.task.feed([Step::Batch(Box::new(Batch::decode(
@@ -146,15 +148,15 @@ impl Simulation {
             )?))]);
         }
         loop {
-            let store = member.journal.store();
-            let pause = member.task.work(&mut |table, keys| store.get(table, keys), NOW, member.published)?;
+            let mut store: &dyn Store = &**member.log.store();
+            let pause = driver::advance(&mut member.task, &mut store, NOW, member.published)?;
             if pause == Pause::Full || !self.has_faults || self.one_in(2) {
-                member.unpublished.push_back(member.journal.commit(member.task.seal(NOW).commit)?);
+                member.unpublished.push_back(member.log.commit(member.task.seal(NOW).commit)?);
             }
             while let Some(committed) = member.unpublished.pop_front_if(|_| !self.has_faults || self.one_in(2)) {
-                committed.publish(&**member.journal.store(), &|sent| self.post(sent))?;
+                committed.publish(&**member.log.store(), &|sent| self.post(sent))?;
                 member.published = committed.published.commit;
-                member.journal.acknowledge(committed.published);
+                member.log.acknowledge(committed.published);
             }
             if pause == Pause::Drained {
                 return Ok(());
@@ -168,7 +170,7 @@ impl Simulation {
             match self.below(40) {
                 0..3 => readers.push(self.start_reader(self.below(self.scenario.partitions.len()))),
                 3 if !readers.is_empty() => drop(readers.remove(self.below(readers.len()))),
-                4..9 => members.extend(self.start_member(self.seats[self.below(self.seats.len())])),
+                4..9 => members.extend(self.start_member(self.assignments[self.below(self.assignments.len())])),
                 9 if self.one_in(4) => check::verify(&self.scenario, &self.server.connect_soundly()),
                 10..18 if !readers.is_empty() => {
                     let place = self.below(readers.len());
@@ -191,12 +193,12 @@ impl Simulation {
         for partition in 0..self.scenario.partitions.len() {
             self.read(&mut self.start_reader(partition), usize::MAX);
         }
-        for seat in &self.seats {
-            let mut member = self.start_member(*seat).unwrap();
+        for assignment in &self.assignments {
+            let mut member = self.start_member(*assignment).unwrap();
             self.take(&mut member, usize::MAX).unwrap();
             member.task.feed([Step::Refresh]);
             self.take(&mut member, 0).unwrap();
-            member.journal.release().unwrap();
+            member.log.release().unwrap();
         }
     }
 
@@ -265,13 +267,13 @@ pub fn simulate(seed: u64) {
     // A cluster runs only on HBase.
     let mut servers = std::iter::repeat_with(|| Server::new(rng.fork(), None));
     let server = servers.find(|server| !server.connect_soundly().is_transactional()).unwrap();
-    let generation = Division(Some(shards)).require(&server.connect_soundly()).unwrap().generation;
-    let seats: Vec<_> = STAGES
+    let generation = Topology(Some(shards)).require(&server.connect_soundly()).unwrap().generation;
+    let assignments: Vec<_> = STAGES
         .iter()
-        .flat_map(|stage| (0..shards).map(|shard| Seat { stage: *stage, shard, shards, generation }))
+        .flat_map(|stage| (0..shards).map(|shard| ShardAssignment { stage: *stage, shard, shards, generation }))
         .collect();
-    let logs = RefCell::new(vec![Vec::new(); seats.len()]);
-    let mut simulation = Simulation { rng: RefCell::new(rng), scenario, server, seats, logs, has_faults: true };
+    let logs = RefCell::new(vec![Vec::new(); assignments.len()]);
+    let mut simulation = Simulation { rng: RefCell::new(rng), scenario, server, assignments, logs, has_faults: true };
     simulation.run_with_faults();
     simulation.finish();
     simulation.check();

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use weir_schemas::Millis;
-use weir_schemas::span::{DAY, SECOND};
+use weir_schemas::time::span::{DAY, SECOND};
 
 use super::{one_in, pick};
 
@@ -48,7 +48,12 @@ pub struct Record {
 
 impl Record {
     pub fn has_event(&self) -> bool {
-        self.items.iter().any(|item| matches!(item, Item::Event(_)))
+        self.has_event_among(self.items.len())
+    }
+
+    /// Whether one of its first items is an event.
+    pub fn has_event_among(&self, first: usize) -> bool {
+        self.items[..first].iter().any(|item| matches!(item, Item::Event(_)))
     }
 }
 
@@ -120,8 +125,9 @@ impl Producer<'_> {
         // Events of one instant have no order that a backtrack could know.
         self.now += Millis::from(self.in_order);
         let fresh = self.fresh();
-        let earlier = self.rng.choice(&self.sent).filter(|_| !self.in_order).cloned();
+        let earlier = self.rng.choice(&self.sent).cloned();
         let event = match (earlier, self.rng.u32(..10)) {
+            _ if self.in_order => fresh,
             (Some(earlier), 0) => Event { observed: self.now, ..earlier },
             (Some(earlier), 1) => Event { value: fresh.value, ..earlier },
             (Some(earlier), 2) => Event { id: fresh.id, city: fresh.city, ..earlier },

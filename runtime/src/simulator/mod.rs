@@ -6,7 +6,7 @@ mod check;
 mod cluster;
 mod input;
 mod oracle;
-mod owner;
+mod runner;
 mod scenario;
 mod store;
 mod world;
@@ -24,7 +24,7 @@ const DEFAULT_SEEDS: Range<u64> = 0..200;
 /// A rule of the commit protocol that a run goes without, to show that the simulator notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Omission {
-    /// The store swaps a pointer whatever it holds.
+    /// The store swaps a manifest whatever it holds.
     EpochCheck,
     /// The store stamps writes as they arrive.
     StoredTimestamp,
@@ -47,14 +47,14 @@ fn simulate(seed: u64, omission: Option<Omission>) {
     let server = Server::new(rng.fork(), omission);
     let world = World::new(scenario, server.clone(), rng.fork(), omission);
     let history = world.run();
-    let (scenario, counts) = (&world.scenario, world.pointer().progress.counts);
+    let (scenario, counts) = (&world.scenario, world.manifest().progress.counts);
 
     check::against_oracle(scenario, &server, &counts, &oracle::expect(scenario, &history));
     check::notifications(scenario, &server);
     check::against_straight_run(scenario, &server, &world::run_straight(scenario, &history));
     check::backtrack(scenario, &server.connect_soundly(), &counts);
     world.tidy();
-    check::no_blob_leaks(&server, &world.pointer());
+    check::no_blob_leaks(&server, &world.manifest());
 }
 
 fn fails(seed: u64, omission: Option<Omission>) -> bool {
@@ -93,6 +93,14 @@ fn assert_none_fails(fails: fn(u64) -> bool) {
 #[test]
 fn a_workflow_that_comes_back_fires_no_window_again() {
     [1458, 2154, 6300, 7048, 14539, 19755].into_iter().for_each(|seed| simulate(seed, None));
+}
+
+/// In the first, an event turns late after it was prefetched. The others crash inside a record that follows an end.
+#[test]
+fn rare_orders_of_steps_give_the_same_result() {
+    for seed in [6603, 3256, 10440, 11673, 16177] {
+        simulate(seed, None);
+    }
 }
 
 fn assert_caught(omission: Omission) {

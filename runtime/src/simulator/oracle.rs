@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weir_aggregator::Presence;
+use weir_aggregator::PartitionStatus;
 use weir_schemas::Millis;
 use weir_schemas::packed::Datum;
-use weir_schemas::span::{DAY, HOUR, MINUTE, SECOND};
+use weir_schemas::time::span::{DAY, HOUR, MINUTE, SECOND};
 
 use super::input::{Event, Item, START};
 use super::scenario::{Act, Aggregation, Counter, Join, Scenario, Settings};
-use crate::counts::Counts;
+use crate::checkpoint::counts::Counts;
 
 /// Before any event.
 const NEVER: Millis = Millis::MIN / 2;
@@ -55,7 +55,7 @@ struct Grouped<'a> {
 struct Oracle<'a> {
     settings: &'a Settings,
     expected: Expected,
-    partitions: Vec<(Millis, Presence)>,
+    partitions: Vec<(Millis, PartitionStatus)>,
     watermark: Millis,
     counter: Option<Counter>,
     stored: Vec<&'a Event>,
@@ -107,7 +107,7 @@ fn moments(values: &[f64]) -> [Option<f64>; 3] {
     let sum: i128 = whole().sum();
     let deviations = whole().map(|value| (value * values.len() as i128 - sum) as f64 / scale / count);
     let variance = deviations.map(|deviation| deviation * deviation).sum::<f64>() / count;
-    [sum as f64 / scale, sum as f64 / scale / count, variance].map(|moment| (count > 0.0).then_some(moment))
+    [sum as f64 / scale, sum as f64 / scale / count, variance].map(|context| (count > 0.0).then_some(context))
 }
 
 impl Window<'_> {
@@ -168,7 +168,8 @@ impl<'a> Oracle<'a> {
                             self.store(event);
                             let cap = event.observed.min(record.received);
                             let time = if self.settings.caps_by_receipt { event.time().min(cap) } else { event.time() };
-                            self.partitions[partition] = (self.partitions[partition].0.max(time), Presence::Active);
+                            self.partitions[partition] =
+                                (self.partitions[partition].0.max(time), PartitionStatus::Active);
                             self.follow_partitions();
                         }
                         Item::Broken { text: payload, reason } => {
@@ -182,7 +183,7 @@ impl<'a> Oracle<'a> {
                     }
                 }
             }
-            Act::Presence { partition, presence } => {
+            Act::Status { partition, presence } => {
                 self.partitions[partition].1 = presence;
                 self.follow_partitions();
             }
@@ -199,7 +200,7 @@ impl<'a> Oracle<'a> {
     }
 
     fn follow_partitions(&mut self) {
-        let active = self.partitions.iter().filter(|(_, presence)| *presence == Presence::Active);
+        let active = self.partitions.iter().filter(|(_, presence)| *presence == PartitionStatus::Active);
         let lowest = active.map(|(high, _)| high - self.settings.out_of_order).min();
         self.watermark = self.watermark.max(lowest.unwrap_or(NEVER));
     }
@@ -207,7 +208,7 @@ impl<'a> Oracle<'a> {
     fn tick(&mut self, elapsed: Millis) {
         let any = |wanted| self.partitions.iter().any(|(_, presence)| *presence == wanted);
         let highest = self.partitions.iter().map(|(high, _)| high - self.settings.out_of_order).max().unwrap();
-        if any(Presence::Active) || !any(Presence::Idle) || highest <= NEVER {
+        if any(PartitionStatus::Active) || !any(PartitionStatus::Idle) || highest <= NEVER {
             return;
         }
         let mut awaited = vec![self.watermark];
@@ -272,7 +273,7 @@ impl<'a> Oracle<'a> {
             _ => event.city,
         };
         let key: Vec<_> = aggregation.key.iter().map(part).collect();
-        let counter = self.counter.filter(|_| place == 0 && event.kind == "a");
+        let counter = if place == 0 && event.kind == "a" { self.counter } else { None };
         let mut start = event.time() - (event.time() + self.settings.offset) % aggregation.slide;
         let (mut any_closed, mut any_expired, mut all_expired) = (false, false, true);
         while event.time() < start + aggregation.size {
@@ -357,7 +358,7 @@ pub fn expect(scenario: &Scenario, history: &[Act]) -> Expected {
     let mut oracle = Oracle {
         settings,
         expected: Expected { counts, ..Expected::default() },
-        partitions: vec![(NEVER, Presence::Active); scenario.partitions.len()],
+        partitions: vec![(NEVER, PartitionStatus::Active); scenario.partitions.len()],
         watermark: NEVER,
         counter: scenario.releases[0].counter,
         stored: Vec::new(),

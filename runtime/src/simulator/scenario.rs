@@ -4,14 +4,14 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use weir_aggregator::Presence;
+use weir_aggregator::PartitionStatus;
 use weir_executor::catalog::Catalog;
 use weir_executor::{Workflow, Workflows};
 use weir_ingest::parse::Parser;
 use weir_schemas::Millis;
 use weir_schemas::config::Config;
-use weir_schemas::span::{HOUR, SECOND};
 use weir_schemas::table::Tables;
+use weir_schemas::time::span::{HOUR, SECOND};
 use weir_schemas::window::VersionId;
 
 use super::input::{self, Record};
@@ -38,9 +38,9 @@ pub enum Act {
         partition: usize,
         offset: usize,
     },
-    Presence {
+    Status {
         partition: usize,
-        presence: Presence,
+        presence: PartitionStatus,
     },
     Tick(Millis),
     Refresh,
@@ -310,13 +310,13 @@ impl Scenario {
         };
         let (most, mut next_record) = (rng.usize(1..8), next_record);
         let records: Vec<_> = std::iter::from_fn(|| next_record(rng)).take(most).collect();
-        let idle = |partition| Act::Presence { partition, presence: Presence::Idle };
+        let idle = |partition| Act::Status { partition, presence: PartitionStatus::Idle };
         let (partitions, release) = (0..self.partitions.len(), release_after(history) + 1);
         match rng.u8(..24) {
             0..3 => vec![Act::Refresh],
             _ if self.in_order => records,
             3 | 4 => vec![idle(rng.usize(partitions))],
-            5 => vec![Act::Presence { partition: rng.usize(partitions), presence: Presence::Finished }],
+            5 => vec![Act::Status { partition: rng.usize(partitions), presence: PartitionStatus::Finished }],
             6 => partitions.map(idle).chain([0; 3].map(|_| Act::Tick(rng.i64(0..20) * SECOND))).collect(),
             7 if one_in(rng, 3) => vec![Act::End],
             8..11 if release < self.releases.len() => vec![Act::Release(release)],

@@ -1,9 +1,7 @@
-//! A store in memory that behaves as HBase does, and fails as it does.
+//! The store in memory, made to fail as HBase does.
 //!
-//! An older put loses, an equal one wins, and a delete hides puts up to its own stamp for ever. A call that gives no
-//! answer may have landed whole, in part or not at all, and what is left of it may land at any later time.
+//! A call that gives no answer may have landed whole, in part or not at all, and what is left of it may land at any later time.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,8 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use weir_schemas::rows::{Row, Rows};
-use weir_schemas::table::{Role, Table, ods};
+use weir_schemas::table::{Table, TableRole, ods};
 use weir_schemas::{Error, Millis, Result};
+use weir_store::memory::MemoryStore;
 use weir_store::{Store, Visit};
 
 use super::{Omission, one_in, pick};
@@ -41,7 +40,7 @@ enum Fault {
 
 struct State {
     rng: Rng,
-    tables: BTreeMap<String, BTreeMap<String, Row>>,
+    tables: MemoryStore,
     in_flight: Vec<Vec<Mutation>>,
     faults_left: u32,
     /// One call in this many has a fault.
@@ -65,14 +64,10 @@ pub struct Connection {
     crashed: AtomicBool,
 }
 
-fn is_marker(row: &Row) -> bool {
-    row.cells.is_empty() && row.state.is_empty()
-}
-
 fn writes(batches: &[Rows], stamp: Millis) -> Vec<Mutation> {
     let mut mutations = Vec::new();
     for rows in batches {
-        assert!(rows.iter().is_sorted_by(|a, b| a.key < b.key), "rows of {} are not settled", rows.table.name);
+        assert!(rows.iter().is_sorted_by(|a, b| a.key < b.key), "rows of {} are not sorted", rows.table.name);
         mutations.extend(rows.iter().map(|write| {
             let key = String::from_utf8(write.key.into()).unwrap();
             Mutation::Write(
@@ -85,10 +80,6 @@ fn writes(batches: &[Rows], stamp: Millis) -> Vec<Mutation> {
 }
 
 impl State {
-    fn row(&self, table: &Table, key: &str) -> Option<&Row> {
-        self.tables.get(&table.name)?.get(key).filter(|row| !is_marker(row))
-    }
-
     /// False if it is a swap that found another value.
     fn apply(&mut self, mutation: Mutation) -> bool {
         self.arrivals += 1;
@@ -97,23 +88,19 @@ impl State {
                 if self.omission == Some(Omission::StoredTimestamp) {
                     row.stamp = self.arrivals;
                 }
-                let rows = self.tables.entry(table.name.clone()).or_default();
-                let old = rows.get(&row.key);
-                let overwrites = table.role == Role::Events && old.is_some_and(|old| old.cells != row.cells);
+                let old = self.tables.row(&table, &row.key);
+                let overwrites = table.role == TableRole::Events && old.is_some_and(|old| old.cells != row.cells);
                 assert!(!overwrites, "another event is written to the ODS row {}", row.key);
-                if old.is_none_or(|old| old.stamp < row.stamp || old.stamp == row.stamp && !is_marker(old)) {
-                    rows.insert(row.key.clone(), row);
-                }
+                self.tables.put(&table, row);
                 true
             }
             Mutation::Swap { key, expected, new, with } => {
                 let system = Table::system();
-                let found = self.row(&system, &key).map(|row| &row.state);
-                if found != expected.as_ref() && self.omission != Some(Omission::EpochCheck) {
+                let found = self.tables.row(&system, &key).map(|row| row.state);
+                if found != expected && self.omission != Some(Omission::EpochCheck) {
                     return false;
                 }
-                let row = Row { key: key.clone(), state: new, stamp: self.arrivals, ..Row::default() };
-                self.tables.entry(system.name).or_default().insert(key, row);
+                self.tables.put(&system, Row { key, state: new, stamp: self.arrivals, ..Row::default() });
                 self.apply_all(with)
             }
         }
@@ -190,9 +177,7 @@ impl Server {
     }
 
     fn select(&self, table: &Table, is_wanted: impl Fn(&Row) -> bool) -> Vec<Row> {
-        let state = self.state.lock();
-        let rows = state.tables.get(&table.name).into_iter().flat_map(BTreeMap::values);
-        rows.filter(|row| !is_marker(row) && is_wanted(row)).cloned().collect()
+        self.state.lock().tables.select(table, is_wanted)
     }
 }
 
@@ -254,7 +239,7 @@ impl Store for Connection {
     fn get(&self, table: &Table, keys: &[String]) -> Result<Vec<Option<Row>>> {
         self.call(Vec::new())?;
         let state = self.server.state.lock();
-        Ok(keys.iter().map(|key| state.row(table, key).cloned()).collect())
+        Ok(keys.iter().map(|key| state.tables.row(table, key)).collect())
     }
 
     fn scan(&self, table: &Table, keys: Range<&str>, visit: Visit<'_>) -> Result<()> {
@@ -287,7 +272,7 @@ impl Store for Connection {
         assert!(with.is_empty() || self.server.transactional, "only a transaction can write rows in a swap");
         let (key, expected, new) = (key.into(), expected.map(Vec::from), new.into());
         let mut with = with.to_vec();
-        with.iter_mut().for_each(Rows::settle);
+        with.iter_mut().for_each(Rows::sort_dedup);
         self.call(vec![Mutation::Swap { key, expected, new, with: writes(&with, stamp) }])
     }
 

@@ -1,34 +1,35 @@
 //! Drives one task through owners that crash, pause, wake up again and overlap, until one of them ends cleanly.
 //!
 //! Each owner reads the partitions in an order of its own, so what happened is known only afterwards: every commit
-//! names the history that led to it, and the last pointer's is the one that the tables must show.
+//! names the history that led to it, and the last manifest's is the one that the tables must show.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use weir_schemas::span::DAY;
+use weir_schemas::time::span::DAY;
 use weir_schemas::{ErrorKind, Millis, Result};
 use weir_store::Store;
 
 use super::input::START;
-use super::owner::{self, Owner};
+use super::runner::{self, Process};
 use super::scenario::{Act, Scenario};
 use super::store::{Connection, Server};
 use super::{Omission, check, one_in};
-use crate::journal::{Pointer, WallClock};
-use crate::progress::{Offset, Progress};
-use crate::task::{MAIN, Pause};
+use crate::checkpoint::progress::{Offset, Progress};
+use crate::checkpoint::topology::MAIN;
+use crate::checkpoint::{Manifest, WallClock};
+use crate::task::{Pause, driver};
 
 /// The topic whose offset is the number of a commit's history.
 const HISTORIES: &str = "histories";
-const MOST_MOVES: u32 = 100_000;
+const MAX_MOVES: u32 = 100_000;
 
 struct State {
     rng: Rng,
     /// Those that are not in the middle of a move, the newest last.
-    owners: Vec<(Owner, Arc<Connection>)>,
+    owners: Vec<(Process, Arc<Connection>)>,
     histories: Vec<Vec<Act>>,
     moves: u32,
     has_ended: bool,
@@ -73,22 +74,22 @@ impl World {
         number.map(|number| self.state.lock().histories[number].clone()).unwrap_or_default()
     }
 
-    pub fn pointer(&self) -> Pointer {
-        Pointer::read(&self.server.connect_soundly(), MAIN).unwrap()
+    pub fn manifest(&self) -> Manifest {
+        Manifest::read(&self.server.connect_soundly(), MAIN).unwrap()
     }
 
     /// Gives the history that was committed.
     pub fn run(self: &Arc<Self>) -> Vec<Act> {
         while self.turn() {}
         self.server.quiesce();
-        self.history_of(&self.pointer().progress)
+        self.history_of(&self.manifest().progress)
     }
 
     /// One owner makes one move. False once the run has ended and every owner is gone.
     fn turn(self: &Arc<Self>) -> bool {
         let mut state = self.state.lock();
         state.moves += 1;
-        assert!(state.moves < MOST_MOVES, "the run does not end");
+        assert!(state.moves < MAX_MOVES, "the run does not end");
         self.time.fetch_add(if one_in(&mut state.rng, 20) { 700 } else { 0 }, Ordering::Relaxed);
         let Some(newest) = state.owners.len().checked_sub(1) else {
             let has_ended = state.has_ended;
@@ -99,16 +100,16 @@ impl World {
             return !has_ended;
         };
         let place = if one_in(&mut state.rng, 6) { state.rng.usize(..=newest) } else { newest };
-        let (owner, connection) = state.owners.remove(place);
+        let (runner, connection) = state.owners.remove(place);
         let is_overtaken = one_in(&mut state.rng, 300);
         drop(state);
 
-        let outcome = survived(owner.advance(self), &connection);
+        let outcome = survived(runner.advance(self), &connection);
         let mut state = self.state.lock();
         match outcome {
-            Some(Some(owner)) => {
+            Some(Some(runner)) => {
                 let place = place.min(state.owners.len());
-                state.owners.insert(place, (owner, connection));
+                state.owners.insert(place, (runner, connection));
             }
             Some(None) => state.has_ended = true,
             None => {}
@@ -139,8 +140,8 @@ impl World {
         let rng = self.state.lock().rng.fork();
         // Even after a clean end it may find more to do, and die doing it.
         self.state.lock().has_ended = false;
-        if let Some(owner) = survived(Owner::start(self, connection.clone(), rng), &connection) {
-            self.state.lock().owners.push((owner, connection));
+        if let Some(runner) = survived(Process::start(self, connection.clone(), rng), &connection) {
+            self.state.lock().owners.push((runner, connection));
         }
     }
 
@@ -155,8 +156,8 @@ impl World {
     /// One more run, with no fault and nothing to read, which deletes what the dead have left.
     pub fn tidy(&self) {
         let store = Arc::new(self.server.connect_soundly());
-        let (journal, ..) = owner::recover(&self.scenario, store, &self.clock(0), 0, |_| Vec::new()).unwrap();
-        journal.release().unwrap();
+        let (log, ..) = runner::recover(&self.scenario, store, &self.clock(0), 0, |_| Vec::new()).unwrap();
+        log.release().unwrap();
     }
 }
 
@@ -164,7 +165,8 @@ impl World {
 pub fn survived<T>(result: Result<T>, connection: &Connection) -> Option<T> {
     match result {
         Err(error) if error.kind != ErrorKind::Held && !connection.has_crashed() => panic!("an owner failed: {error}"),
-        result => result.ok().filter(|_| !connection.has_crashed()),
+        _ if connection.has_crashed() => None,
+        result => result.ok(),
     }
 }
 
@@ -172,12 +174,12 @@ pub fn survived<T>(result: Result<T>, connection: &Connection) -> Option<T> {
 pub fn run_straight(scenario: &Scenario, history: &[Act]) -> Arc<Server> {
     let (server, now) = (Server::new(Rng::with_seed(0), None), START + DAY);
     let (store, clock): (Arc<dyn Store>, WallClock) = (Arc::new(server.connect_soundly()), Arc::new(move || now));
-    let (mut journal, mut task, _) = owner::recover(scenario, store.clone(), &clock, 0, |_| Vec::new()).unwrap();
+    let (mut log, mut task, _) = runner::recover(scenario, store.clone(), &clock, 0, |_| Vec::new()).unwrap();
     for act in history {
-        owner::perform(scenario, &mut task, *act, now);
+        runner::perform(scenario, &mut task, *act, now);
         // What the one commit has changed is pinned, so all that is ever read is absent.
-        assert_eq!(task.work(&mut |table, keys| store.get(table, keys), now, 0).unwrap(), Pause::Drained);
+        assert_eq!(driver::advance(&mut task, &mut &*store, now, 0).unwrap(), Pause::Drained);
     }
-    journal.commit(task.seal(now).commit).unwrap().publish(&*store, &|_| Ok(())).unwrap();
+    log.commit(task.seal(now).commit).unwrap().publish(&*store, &|_| Ok(())).unwrap();
     server
 }

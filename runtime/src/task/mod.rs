@@ -1,77 +1,62 @@
-//! A task: one ordered input, and one checkpoint. Steps in, commits out, with no thread, socket or clock.
+//! A task: one ordered input, and one checkpoint. Steps go in and commits come out, with no thread, socket or clock.
 //!
-//! A commit holds the positions, counts, state and rows of exactly the steps before it. The only way out is the `Read`
-//! that the caller lends, for rows that have left memory; they are read in batches, ahead of the events that need them.
+//! A commit holds the positions, counts, state and rows of exactly the steps before it. When a task needs rows that have
+//! left memory, it stops and asks for them, in batches and ahead of the events that need them.
 
-mod analysis;
-mod intake;
+pub(crate) mod driver;
+pub mod exchange;
+mod ingest_stage;
+mod keyed_stage;
+mod late;
+pub(crate) mod notices;
+mod operator;
+mod partial;
 mod positions;
-pub(crate) mod recipe;
+pub(crate) mod reads;
+mod scope;
+pub(crate) mod settings_hash;
 mod step;
+#[cfg(test)]
+mod tests;
+mod witness;
+mod work;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use weir_aggregator::{Clock, Moment};
+use weir_aggregator::WatermarkTracker;
+use weir_executor::alert::Alert;
 use weir_executor::{Errors, Workflows};
-use weir_ingest::files::Mark;
-pub use weir_ingest::gate::Read;
-use weir_ingest::record::Item;
-use weir_schemas::changes::{Change, Changes, Space};
+pub use weir_ingest::dedup::Read;
+use weir_ingest::source::Resume;
+use weir_ingest::source::files::Mark;
 use weir_schemas::config::Config;
 use weir_schemas::rows::Rows;
+use weir_schemas::stored::changes::{Change, Changes, Space};
 use weir_schemas::table::{Table, Tables};
 use weir_schemas::{Millis, Result};
 use weir_store::Store;
 
-pub use self::analysis::{Analysis, Filter, Remarks};
-use self::intake::Intake;
+use self::ingest_stage::IngestStage;
+pub use self::keyed_stage::{Diagnostics, KeyedStage};
+pub use self::notices::Notices;
+pub use self::operator::KeyFilter;
+use self::partial::PartialRecords;
 use self::positions::Positions;
+pub use self::scope::TaskScope;
+use self::scope::Wiring;
+pub(crate) use self::step::Command;
+use self::step::Unit;
 pub use self::step::{Step, counted_time};
-use crate::counts::Counts;
-use crate::exchange::{Batch, Inlet, Load, Outlet, Seat};
-use crate::journal::{Commit, Journal, Outbox, Pointer, Post};
-use crate::notify::Notices;
-use crate::progress::{Frontier, Progress, known, widen};
-use crate::shards::{Stage, shard_of};
+use self::witness::Witness;
+use crate::checkpoint::counts::Counts;
+use crate::checkpoint::evidence::Tally;
+use crate::checkpoint::progress::{Frontier, Progress, known};
+use crate::checkpoint::{CheckpointLog, Commit, Manifest, Outbox, Post};
+#[doc(hidden)]
+pub use crate::compat::in_task::*;
 
-/// The name of the one task of a process that is not in a cluster.
-pub const MAIN: &str = "main";
-
-/// Events are prefetched for until this many windows are wanted.
-const MOST_WANTED: usize = 16_384;
-
-/// Which part of the work a task does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Both stages, for every key.
-    Whole,
-    Shard(Seat),
-}
-
-impl Role {
-    pub fn task(self) -> String {
-        match self {
-            Self::Whole => MAIN.into(),
-            Self::Shard(seat) => seat.task(),
-        }
-    }
-
-    /// Whether it does stage 2.
-    pub fn judges(self) -> bool {
-        !matches!(self, Self::Shard(Seat { stage: Stage::Ingest, .. }))
-    }
-
-    /// Whether the windows or join rows of this key are the task's.
-    pub fn has(self, key: &str) -> bool {
-        match self {
-            Self::Whole => true,
-            Self::Shard(seat) => shard_of(key, seat.shards) == seat.shard,
-        }
-    }
-}
-
-/// Why [`Task::work`] returned.
+/// Why a task has stopped taking steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
     /// Every step is done.
@@ -83,37 +68,70 @@ pub enum Pause {
 /// How much there is to commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unsealed {
+    /// Nothing has changed.
     Nothing,
     /// Only time has passed.
     Time,
+    /// Rows or state have changed.
     Data,
 }
 
+/// The state machine of both stages.
+///
+/// ```
+/// use std::sync::Arc;
+/// use weir_ingest::{parse::Parser, record::{Position, Record}};
+/// use weir_runtime::task::{Pause, Step, Task};
+/// use weir_schemas::config::Config;
+///
+/// let (config, now) = (Arc::new(Config::default()), 1_750_000_000_000);
+/// let event = br#"{"type": "temperature", "observedTime": 1740823200000, "body": 21}"#;
+/// let items = Parser::new(&config)?.items(event, now, &String::new);
+/// let record = Record { next: Position::default(), received: now, items };
+///
+/// let mut task = Task::detached(&config);
+/// task.feed([Step::Lanes(1), Step::Record { lane: 0, record }, Step::End]);
+/// // A new task has all it needs in memory, and reads nothing.
+/// assert_eq!(task.work(&mut |_, _| unreachable!(), now, 0)?, Pause::Drained);
+///
+/// let counts = task.seal(now).counts;
+/// assert_eq!((counts.stored, counts.aggregations["10m"].rows), (1, 1));
+/// # Ok::<(), weir_schemas::Error>(())
+/// ```
 pub struct Task {
     config: Arc<Config>,
-    intake: Intake,
-    analysis: Analysis,
-    clock: Clock,
+    scope: TaskScope,
+    wiring: Wiring,
+    ingest_stage: IngestStage,
+    keyed_stage: KeyedStage,
+    tracker: WatermarkTracker,
     positions: Positions,
+    partial_records: PartialRecords,
     notices: Notices,
-    role: Role,
-    /// In a cluster: the task's input, and for stage 1, its way to stage 2.
-    inlet: Option<Inlet>,
-    outlet: Option<Outlet>,
+    witness: Witness,
 
-    steps: VecDeque<Step>,
-    /// For this many of the steps, all that they need is in memory.
+    queue: VecDeque<Unit>,
+    /// For this many units of the queue, all that they need is in memory.
     ready: usize,
-    /// Set while open rows are being written.
-    refreshing: bool,
+    /// How many units the reads under way are for.
+    planned: Option<usize>,
+    /// False from a read until the work that waited for it is done, so that what was read is not evicted before.
+    may_trim: bool,
+    /// How often it has had to wait for the store.
+    reads_supplied: u64,
+    /// Set inside a batch or a replay that has to be in one commit.
+    is_atomic: bool,
+    is_refreshing_all: bool,
 
     /// As of the last commit.
     progress: Progress,
     /// Those of the runs before this one.
     earlier_errors: Vec<Errors>,
-    /// The commit that is being built.
+    /// Deletes of the checkpoint's panes and join events that fit no operator of this configuration.
+    obsolete: Changes,
+    /// The number of the commit that is being built.
     commit: u64,
-    run: u64,
+    epoch: u64,
     counts: Counts,
     changes: Changes,
     rows: Vec<Rows>,
@@ -122,77 +140,121 @@ pub struct Task {
     pub commit_bytes: usize,
 }
 
-/// What a sealed commit adds to its run.
+/// A commit that a task has ended.
 pub struct Sealed {
+    /// What the checkpoint log takes.
     pub commit: Commit,
+    /// What it adds to its run.
     pub counts: Counts,
 }
 
 impl Task {
-    /// Loads the task of a journal that was just claimed, and publishes what its earlier owners had not.
-    pub fn recover(config: &Arc<Config>, role: Role, journal: &mut Journal, post: Post<'_>) -> Result<Self> {
-        let commit_bytes = match role {
+    /// Loads the task of a log that was just claimed, and publishes what its earlier owners had not.
+    pub fn recover(config: &Arc<Config>, scope: TaskScope, log: &mut CheckpointLog, post: Post<'_>) -> Result<Self> {
+        let mut task = Self::new(config, scope, log.manifest());
+        match scope {
             // A commit's batch for one shard has to fit a Kafka record.
-            Role::Shard(_) => 6 << 20,
+            TaskScope::Shard(_) => task.commit_bytes = 6 << 20,
             // Each transaction rewrites the pages that it touches, so fewer are better.
-            Role::Whole if journal.store().is_transactional() => 12 << 20,
-            // HBase gains nothing from more.
-            Role::Whole => 8 << 20,
-        };
-        let mut task = Self::new(config, role, journal.pointer(), commit_bytes);
-        journal.recover(&mut |change| task.restore(change), post)?;
-        task.analysis.restored();
-        task.analysis.set_watermark(task.clock.watermark());
+            TaskScope::Whole if log.store().is_transactional() => task.commit_bytes = 12 << 20,
+            TaskScope::Whole => {}
+        }
+        log.recover(&mut |change| task.restore(change), post)?;
+        task.keyed_stage.restored();
+        task.keyed_stage.set_watermark(task.tracker.watermark());
         Ok(task)
     }
 
-    fn new(config: &Arc<Config>, role: Role, pointer: &Pointer, commit_bytes: usize) -> Self {
-        let (tables, mut progress) = (Tables::of(config), pointer.progress.clone());
+    /// A task for both stages that starts from nothing, and has no checkpoint.
+    pub fn detached(config: &Arc<Config>) -> Self {
+        Self::new(config, TaskScope::Whole, &Manifest::default())
+    }
+
+    fn new(config: &Arc<Config>, scope: TaskScope, manifest: &Manifest) -> Self {
+        let (tables, name) = (Tables::of(config), scope.task());
+        let mut progress = manifest.progress.clone();
         // An aggregation that this run leaves out misses its events, should it come back.
         let mut earlier = std::mem::take(&mut progress.aggregations);
         for aggregation in &config.aggregations {
-            let outdated = progress.events.is_some() && !recipe::is_current(config, aggregation, &earlier);
-            let recipe = recipe::of(config, aggregation);
+            let outdated = progress.events.is_some() && !settings_hash::is_current(config, aggregation, &earlier);
+            let recipe = settings_hash::of(config, aggregation);
             let frontier = Frontier { recipe, outdated, ..earlier.remove(&aggregation.name).unwrap_or_default() };
             progress.aggregations.insert(aggregation.name.clone(), frontier);
         }
-        let (name, mut clock) = (&role.task(), Clock::new(&config.time, progress.watermark.unwrap_or(Millis::MIN)));
-        let seat = if let Role::Shard(seat) = role { Some(seat) } else { None };
+        let mut tracker = WatermarkTracker::new(&config.time, progress.watermark.unwrap_or(Millis::MIN));
         Self {
             config: config.clone(),
-            role,
-            inlet: seat.map(|seat| Inlet::new(seat, config, &progress, &mut clock)),
-            outlet: seat.filter(|seat| seat.stage == Stage::Ingest).map(Outlet::new),
-            intake: Intake::new(config, &tables, name, &progress),
-            analysis: Analysis::new(config, &tables),
-            clock,
+            scope,
+            wiring: Wiring::new(scope, config, &progress, &mut tracker),
+            ingest_stage: IngestStage::new(config, &tables, &name, &progress),
+            keyed_stage: KeyedStage::new(config, &tables),
+            tracker,
             positions: Positions::new(&progress),
-            notices: Notices::new(config, name),
-            steps: VecDeque::new(),
+            partial_records: PartialRecords::default(),
+            notices: Notices::new(config, &name),
+            witness: Witness::new(config, &progress),
+            queue: VecDeque::new(),
             ready: 0,
-            refreshing: false,
+            planned: None,
+            may_trim: true,
+            reads_supplied: 0,
+            is_atomic: false,
+            is_refreshing_all: false,
             earlier_errors: progress.workflow_errors.clone(),
             progress,
-            commit: pointer.commit + 1,
-            run: pointer.epoch,
+            obsolete: Changes::default(),
+            commit: manifest.commit + 1,
+            epoch: manifest.epoch,
             counts: Counts::default(),
             changes: Changes::default(),
             rows: Vec::new(),
             unsealed: Unsealed::Nothing,
-            commit_bytes,
+            // HBase gains nothing from more.
+            commit_bytes: 8 << 20,
         }
     }
 
     fn restore(&mut self, change: Change<'_>) -> Result<()> {
-        if change.is_in(Space::Files) { self.positions.restore(change) } else { self.analysis.restore(change) }
+        if let Some(source) = change.partial_source() {
+            return self.partial_records.restore(source, change);
+        }
+        if change.is_in(Space::Files) {
+            return self.positions.restore(change);
+        }
+        // A frontier stays, so that an aggregation that comes back finds its closed rows.
+        if !self.keyed_stage.claim(change)? && (change.is_in(Space::Pane) || change.is_in(Space::Join)) {
+            self.obsolete.push(Change { value: None, ..change });
+        }
+        Ok(())
     }
 
+    /// Deletes, with the next commit, the state that fits no operator any more. Gives how many entries that is, by the
+    /// aggregation or join that had them. Only a run does this: a command may have been given another configuration.
+    pub(crate) fn delete_obsolete(&mut self) -> Result<BTreeMap<String, usize>> {
+        let obsolete = std::mem::take(&mut self.obsolete);
+        let mut owners = BTreeMap::new();
+        for change in Changes::parse(obsolete.as_bytes())? {
+            let kind = if change.is_in(Space::Join) { "join" } else { "aggregation" };
+            *owners.entry(format!("{kind} {}", change.decode_key::<&str>()?)).or_default() += 1;
+            self.unsealed = Unsealed::Data;
+        }
+        self.changes.append(obsolete);
+        Ok(owners)
+    }
+
+    /// Where it stood at its last commit.
     pub fn progress(&self) -> &Progress {
         &self.progress
     }
 
-    pub fn analysis(&self) -> &Analysis {
-        &self.analysis
+    /// Its windows, joins and episodes.
+    pub fn keyed_stage(&self) -> &KeyedStage {
+        &self.keyed_stage
+    }
+
+    /// For a backtrack, which has a task of its own.
+    pub(crate) fn keyed_stage_mut(&mut self) -> &mut KeyedStage {
+        &mut self.keyed_stage
     }
 
     /// Where earlier runs left each file.
@@ -200,9 +262,25 @@ impl Task {
         self.positions.marks()
     }
 
-    /// The events of this run that gave no value, by type.
+    /// Where earlier runs left each partition.
+    pub fn resume(&self) -> Resume {
+        self.positions.resume()
+    }
+
+    /// The events of this run that gave no value, by type, as of its last commit.
     pub fn valueless(&self) -> &BTreeMap<String, u64> {
-        &self.intake.valueless
+        self.witness.valueless()
+    }
+
+    /// Makes its notes go by the events from here on, once there are any.
+    pub(crate) fn begin_run(&mut self) {
+        self.witness.begin_run();
+    }
+
+    /// Takes in, for the notes, from how many events `map` has read a principal's path, and how many lacked it.
+    pub(crate) fn count_principals(&mut self, path: &str, read: u64, missing: u64, now: Millis) {
+        self.witness.add_principals(path, Tally::at(now, read, missing));
+        self.unsealed = self.unsealed.max(Unsealed::Time);
     }
 
     /// How many items were ever stored, duplicates, rejected and empty, sealed or not.
@@ -216,204 +294,106 @@ impl Task {
         ]
     }
 
+    /// How much there is to commit.
     pub fn unsealed(&self) -> Unsealed {
-        if self.analysis.pending_bytes() > 0 { Unsealed::Data } else { self.unsealed }
+        if self.keyed_stage.pending_bytes() > 0 { Unsealed::Data } else { self.unsealed }
     }
 
+    /// Takes effect at once, ahead of the steps that wait.
     pub fn set_workflows(&mut self, workflows: Arc<Workflows>, now: Millis) {
-        self.analysis.set_workflows(workflows, now);
-        self.ready = 0;
+        self.witness.set_workflows(&workflows);
+        self.keyed_stage.set_workflows(workflows, now);
+        self.forget_prefetch();
     }
 
-    /// Notes where a lane's source ends, for `status`.
-    pub fn set_end(&mut self, lane: usize, end: Option<u64>) {
-        self.positions.set_end(lane, end);
+    /// Notes where a partition's source ends, for `status`.
+    pub fn set_end(&mut self, partition: usize, end: Option<u64>) {
+        self.positions.set_end(partition, end);
     }
 
-    pub fn feed(&mut self, steps: impl IntoIterator<Item = Step>) {
-        self.steps.extend(steps);
+    /// Takes steps until there are none or the commit is full, with `read` for the rows that it needs. Commits up to
+    /// `published` are in the tables.
+    pub fn work(&mut self, mut read: Read<'_>, now: Millis, published: u64) -> Result<Pause> {
+        driver::advance(self, &mut read, now, published)
     }
 
-    /// Forgets the steps that have not been taken, and ends a refresh. The next run takes up both.
-    pub fn abandon(&mut self) {
-        (self.steps, self.ready, self.refreshing) = (VecDeque::new(), 0, false);
-    }
-
-    /// Takes steps until there are none or the commit is full. Commits up to `published` are in the tables.
-    pub fn work(&mut self, read: Read<'_>, now: Millis, published: u64) -> Result<Pause> {
-        let moment = Moment { now, commit: self.commit, run: self.run };
-        if self.intake.trim(published) | self.analysis.trim(published) {
-            self.ready = 0;
-        }
-        loop {
-            let sending = self.outlet.as_ref().map_or(0, Outlet::pending_bytes);
-            let room = self.commit_bytes.saturating_sub(self.intake.pending_bytes() + sending);
-            if self.analysis.is_due() && !self.analysis.settle(read, moment, room)? {
-                return Ok(Pause::Full);
-            }
-            self.refreshing = self.refreshing && !self.analysis.refresh(now, room);
-            if self.refreshing || self.analysis.pending_bytes() >= room {
-                return Ok(Pause::Full);
-            }
-            if self.ready == 0 {
-                self.prefetch(read, now)?;
-            }
-            let Some(step) = self.steps.pop_front() else { return Ok(Pause::Drained) };
-            self.ready -= 1;
-            self.take(step, read, moment)?;
-            self.analysis.set_watermark(self.clock.watermark());
-        }
-    }
-
-    fn prefetch(&mut self, read: Read<'_>, now: Millis) -> Result<()> {
-        if let Some(time) = self.progress.whole_from(&self.config, now) {
-            self.analysis.aggregations_mut().for_each(|aggregation| aggregation.set_whole_from(time));
-        }
-        let mut ready = 0;
-        for step in &self.steps {
-            ready += 1;
-            if step.events().map(|event| self.analysis.want(event, &|_, key| self.role.has(key))).last()
-                > Some(MOST_WANTED)
-            {
-                break;
-            }
-        }
-        self.analysis.load(read)?;
-        self.intake.prefetch(&mut self.steps.range(..ready).flat_map(Step::parsed), read)?;
-        self.ready = ready;
-        Ok(())
-    }
-
-    fn take(&mut self, step: Step, read: Read<'_>, moment: Moment) -> Result<()> {
-        let mut change = Unsealed::Data;
-        match step {
-            Step::Lanes(lanes) => {
-                self.clock.extend_to(lanes);
-                change = Unsealed::Nothing;
-            }
-            Step::Begin { lane, name, origin, start } => {
-                // The lane's last file may have moved since it was saved.
-                self.positions.save(&self.clock, &mut self.changes);
-                let high = self.positions.begin(lane, name, origin, start);
-                self.clock.observe(lane, high);
-            }
-            Step::Record { lane, record } => {
-                for item in record.items {
-                    let capped = self.config.time.cap_by_receipt;
-                    let time = item.parsed().map(|parsed| counted_time(&parsed.event, record.received, capped));
-                    self.take_item(item, read, moment)?;
-                    if let Some(time) = time {
-                        self.clock.observe(lane, time);
-                        self.analysis.set_watermark(self.clock.watermark());
-                    }
-                }
-                self.positions.advance(lane, record.next);
-            }
-            Step::Replay { reject, items } => {
-                items.into_iter().try_for_each(|item| self.take_item(item, read, moment))?;
-                self.intake.mark_replayed(&reject, moment.now);
-            }
-            Step::Presence { lane, presence } => self.clock.set(lane, Millis::MIN, presence),
-            Step::Tick(elapsed) => {
-                let before = self.clock.watermark();
-                self.clock.drift(elapsed, self.analysis.awaited());
-                change = if self.clock.watermark() > before { Unsealed::Time } else { Unsealed::Nothing };
-            }
-            Step::Batch(batch) => change = self.take_batch(*batch, read, moment)?,
-            Step::Watermark(watermark) => self.clock.raise(watermark),
-            Step::Refresh => (self.refreshing, change) = (true, Unsealed::Nothing),
-            Step::End => self.analysis.end(),
-        }
-        self.unsealed = self.unsealed.max(change);
-        Ok(())
-    }
-
-    fn take_batch(&mut self, mut batch: Batch, read: Read<'_>, moment: Moment) -> Result<Unsealed> {
-        let is_news = self.inlet.as_mut().map(|inlet| inlet.admit(&mut batch, &mut self.clock)).transpose()?;
-        if is_news != Some(true) {
-            return Ok(Unsealed::Time);
-        }
-        let Batch { header, load, .. } = batch;
-        let has_records = match load {
-            Load::Items(items) => {
-                items.into_iter().try_for_each(|(_, item)| self.take_item(item, read, moment))?;
-                header.to > header.from
-            }
-            Load::Events(events) => {
-                for event in &events {
-                    self.settle_now(read, moment)?;
-                    widen(&mut self.intake.events, event.time()..event.time() + 1);
-                    self.analysis.add(event, &|_, key| self.role.has(key), moment);
-                }
-                !events.is_empty()
-            }
-        };
-        let passed = self.inlet.as_mut().map_or(0, |inlet| inlet.follow(&header, &mut self.clock));
-        match &mut self.outlet {
-            Some(outlet) => {
-                self.clock.drift(0, Millis::MIN);
-                outlet.drift(passed);
-            }
-            // Other shards may have windows where this one has none, and its episodes end as those close.
-            None => self.clock.drift(passed, self.analysis.awaited().max(self.analysis.closing(self.clock.highest()))),
-        }
-        Ok(if has_records { Unsealed::Data } else { Unsealed::Time })
-    }
-
-    /// Something is due only between the events of one record or batch, where no commit can come.
-    fn settle_now(&mut self, read: Read<'_>, moment: Moment) -> Result<()> {
-        if self.analysis.is_due() { self.analysis.settle(read, moment, usize::MAX).map(drop) } else { Ok(()) }
-    }
-
-    fn take_item(&mut self, item: Item, read: Read<'_>, moment: Moment) -> Result<()> {
-        self.settle_now(read, moment)?;
-        match (self.intake.take(item, moment.commit, moment.now, &mut self.counts), &mut self.outlet) {
-            (Some(event), Some(outlet)) => outlet.send(event, |event, visit| self.analysis.keys(event, visit)),
-            (Some(event), None) => self.analysis.add(&event, &|_, _| true, moment),
-            (None, _) => {}
-        }
-        Ok(())
-    }
-
-    /// For a backtrack that is applied: adds its rows to the commit, and lets it change the windows to match.
-    pub fn rewrite(&mut self, rows: Vec<Rows>, change: impl FnOnce(&mut Analysis, &mut Progress)) {
+    /// Adds rows to the commit, and lets the caller change the windows to match.
+    pub fn rewrite(&mut self, rows: Vec<Rows>, change: impl FnOnce(&mut KeyedStage, &mut Progress)) {
         self.rows.extend(rows);
-        change(&mut self.analysis, &mut self.progress);
-        (self.unsealed, self.ready) = (Unsealed::Data, 0);
+        change(&mut self.keyed_stage, &mut self.progress);
+        self.keyed_stage.check_matchers();
+        self.unsealed = Unsealed::Data;
+        self.forget_prefetch();
     }
 
+    /// Ends a commit.
     pub fn seal(&mut self, now: Millis) -> Sealed {
-        let (mut rows, mut changes) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.changes));
+        self.seal_with_alerts(now).0
+    }
+
+    /// Ends a commit, and also gives each firing and resolving in it.
+    pub(crate) fn seal_with_alerts(&mut self, now: Millis) -> (Sealed, Vec<Alert>) {
+        let mut rows = std::mem::take(&mut self.rows);
+        let mut changes = std::mem::take(&mut self.changes);
         let mut counts = std::mem::take(&mut self.counts);
-        self.intake.seal(&mut rows);
-        let alerts = self.analysis.seal(&mut rows, &mut changes, &mut counts, now);
+        self.ingest_stage.seal(&mut rows);
+        let alerts = self.keyed_stage.seal(&mut rows, &mut changes, &mut counts, now);
         let mut notices = Rows::new(Arc::new(Table::system()));
         self.notices.enqueue(&alerts, self.commit, &mut notices);
         rows.push(notices);
-        self.positions.save(&self.clock, &mut changes);
+        self.positions.save(&self.tracker, &mut changes);
+        self.update_progress(&counts, now);
+        self.partial_records.save(&mut changes, |source| match source {
+            work::INPUT => self.progress.input,
+            partition => self.positions.offset_of(partition),
+        });
 
+        let mut outbox = Outbox { rows, messages: Vec::new() };
+        if let Wiring::Ingest(_, sender) = &mut self.wiring {
+            let out_of_order = self.config.time.out_of_order.millis();
+            let high = self.progress.watermark.map_or(Millis::MIN, |watermark| watermark + out_of_order);
+            outbox.messages = sender.seal(high, self.tracker.is_idle(), &mut self.progress.sent);
+        }
+        let commit = Commit { number: self.commit, outbox, changes, progress: self.progress.clone() };
+        self.commit += 1;
+        self.unsealed = Unsealed::Nothing;
+        (Sealed { commit, counts }, alerts)
+    }
+
+    fn update_progress(&mut self, counts: &Counts, now: Millis) {
         let progress = &mut self.progress;
         progress.created.get_or_insert(now);
-        progress.counts.add(&counts);
-        progress.watermark = known(self.clock.watermark());
-        progress.events.clone_from(&self.intake.events);
-        progress.firing = self.analysis.executor().firing();
+        progress.counts.add(counts);
+        let has_events =
+            counts.stored > 0 || counts.aggregations.values().any(|it| it.on_time + it.late + it.too_late > 0);
+        progress.evidence = self.witness.seal(&mut self.keyed_stage, has_events, now);
+        progress.watermark = known(self.tracker.watermark());
+        progress.events.clone_from(&self.ingest_stage.events);
+        progress.firing = self.keyed_stage.executor().firing();
         progress.workflow_errors.clone_from(&self.earlier_errors);
-        self.analysis.executor().errors().into_iter().for_each(|errors| errors.add_to(&mut progress.workflow_errors));
-        progress.joins_wait = self.analysis.joins_wait();
-        self.positions.describe(&self.clock, progress);
-        for aggregation in self.analysis.aggregations() {
+        for errors in self.keyed_stage.executor().errors() {
+            errors.add_to(&mut progress.workflow_errors);
+        }
+        progress.joins_wait = self.keyed_stage.joins_wait();
+        self.positions.describe(&self.tracker, progress);
+        for aggregation in self.keyed_stage.aggregations() {
             let frontier = progress.aggregations.entry(aggregation.name().into()).or_default();
-            (frontier.first_open, frontier.newest) = (aggregation.first_open(), aggregation.newest());
-            (frontier.oldest_open, frontier.open_keys) = (aggregation.oldest_open(), aggregation.open_keys());
+            frontier.first_open = aggregation.first_open();
+            frontier.newest = aggregation.newest();
+            frontier.oldest_open = aggregation.oldest_open();
+            frontier.open_keys = aggregation.open_keys();
             frontier.open_written = !aggregation.has_unwritten();
         }
-        self.inlet.iter().for_each(|inlet| inlet.describe(&self.clock, progress));
-        let high = progress.watermark.map_or(Millis::MIN, |time| time + self.config.time.out_of_order.millis());
-        let messages = self.outlet.as_mut().map(|outlet| outlet.seal(high, self.clock.is_idle(), &mut progress.sent));
-        let outbox = Outbox { rows, messages: messages.unwrap_or_default() };
-        let commit = Commit { number: self.commit, outbox, changes, progress: progress.clone() };
-        (self.commit, self.unsealed) = (self.commit + 1, Unsealed::Nothing);
-        Sealed { commit, counts }
+        if !self.partial_records.is_inside_record()
+            && let Some(receiver) = self.wiring.receiver()
+        {
+            receiver.describe(&self.tracker, progress);
+        }
+    }
+
+    /// How many items of a partition's record an earlier owner has taken. `next` is the offset that follows it.
+    #[cfg(test)]
+    pub(crate) fn items_taken(&self, partition: &str, next: u64) -> usize {
+        self.partial_records.taken(partition, next)
     }
 }

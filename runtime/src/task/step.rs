@@ -1,37 +1,53 @@
 //! What a task takes as its input.
 
-use weir_aggregator::Presence;
-use weir_ingest::inbox::Origin;
+use weir_aggregator::{Aggregation, PartitionStatus};
+use weir_executor::Ending;
+use weir_executor::alert::Alert;
 use weir_ingest::record::{Item, Parsed, Position, Record};
+use weir_ingest::source::inbox::Origin;
 use weir_schemas::Millis;
 use weir_schemas::event::Event;
-use weir_schemas::rows::Row;
+use weir_schemas::rows::{Row, Rows};
+use weir_schemas::time::assigner::Index;
 
-use crate::exchange::Batch;
+use crate::task::exchange::{Batch, Header};
 
-/// A lane is one partition, numbered from 0 in each run.
+/// One thing that has happened at a task's input. `lane` is the number of a partition, from 0 in each run.
 #[derive(Debug)]
 pub enum Step {
-    /// There are this many lanes. The watermark waits for each, also before it begins.
+    /// There are this many partitions. The watermark waits for each, also before it begins.
     Lanes(usize),
+    /// A partition starts, or goes on with its next file.
     Begin {
+        /// The partition.
         lane: usize,
+        /// Its name in `status`.
         name: String,
+        /// What it reads.
         origin: Origin,
+        /// Where it starts.
         start: Position,
     },
+    /// A partition's next record.
     Record {
+        /// The partition.
         lane: usize,
+        /// The record.
         record: Record,
     },
-    /// A stored reject, and what it reads as now. It moves no watermark.
+    /// A stored reject is fed in again. It moves no watermark.
     Replay {
+        /// Its row.
         reject: Box<Row>,
+        /// What it reads as now.
         items: Vec<Item>,
     },
+    /// A partition has become active, idle or finished.
     Presence {
+        /// The partition.
         lane: usize,
-        presence: Presence,
+        /// What it has become.
+        presence: PartitionStatus,
     },
     /// This much wall-clock time has passed.
     Tick(Millis),
@@ -39,31 +55,82 @@ pub enum Step {
     Batch(Box<Batch>),
     /// The watermark is at least this.
     Watermark(Millis),
-    /// Write the open rows that changed.
+    /// Write all open rows that changed, before any later step.
     Refresh,
     /// The last file has ended.
     End,
 }
 
-impl Step {
-    /// The events that stage 1 has yet to see.
-    pub(super) fn parsed(&self) -> impl Iterator<Item = &Parsed> {
-        let items = match self {
-            Self::Record { record, .. } => &record.items[..],
-            Self::Replay { items, .. } => items,
-            _ => &[],
-        };
-        items.iter().filter_map(Item::parsed).chain(self.batch().into_iter().flat_map(Batch::parsed))
+/// What weir itself asks of a task. A command takes its turn among the steps.
+pub(crate) enum Command {
+    /// Write the next few megabytes of the open rows that changed, and go on with events.
+    RefreshSome,
+    /// Resolve these episodes of stopped join workflows, which only the table had.
+    Resolve(Vec<Alert>),
+    /// The table has no more firing episodes of these workflows.
+    Forget(Ending),
+    /// Write rows that a backtrack has recomputed. `newest` is the last window with events of each aggregation.
+    Rewrite { rows: Vec<Rows>, newest: Vec<Option<Index>> },
+    /// Replace the open windows of some aggregations with recomputed ones, and delete the open rows that are gone.
+    ReplaceOpen { recomputed: Vec<Option<Aggregation>>, deletes: Vec<Rows> },
+    /// Every row has been recomputed with today's settings.
+    MarkCurrent,
+}
+
+/// An entry of a task's queue. A record with several items becomes several, so that a commit can fall between them.
+pub(super) enum Unit {
+    /// Its record, if it is one, has one item at most.
+    Step(Step),
+    Command(Box<Command>),
+    /// The items of a partition's record follow, and then its end.
+    BeginRecord {
+        partition: usize,
+        next: Position,
+    },
+    EndRecord {
+        partition: usize,
+        next: Position,
+    },
+    /// The items of a replayed reject follow, and then its end.
+    BeginReplay,
+    EndReplay(Box<Row>),
+    EndBatch {
+        header: Box<Header>,
+        has_records: bool,
+    },
+    /// `arrival` is its partition, and when its record was received, if it moves that partition's watermark.
+    Item {
+        item: Item,
+        arrival: Option<(usize, Millis)>,
+    },
+    /// An event that is in ODS already. It is not taken under the keys in `skipped`.
+    Stored {
+        event: Event,
+        skipped: Vec<String>,
+    },
+}
+
+impl Unit {
+    /// Its event, if stage 1 has yet to see it.
+    pub fn parsed(&self) -> Option<&Parsed> {
+        match self {
+            Self::Step(Step::Record { record, .. }) => record.items.first()?.parsed(),
+            Self::Item { item, .. } => item.parsed(),
+            _ => None,
+        }
     }
 
-    /// The events that stage 2 may get from it.
-    pub(super) fn events(&self) -> impl Iterator<Item = &Event> {
-        let own = self.batch().is_none().then(|| self.parsed().map(|parsed| &parsed.event));
-        own.into_iter().flatten().chain(self.batch().map_or(&[][..], Batch::stored))
+    /// The event that stage 2 may get from it.
+    pub fn event(&self) -> Option<&Event> {
+        match self {
+            Self::Stored { event, .. } => Some(event),
+            _ => self.parsed().map(|parsed| &parsed.event),
+        }
     }
 
-    fn batch(&self) -> Option<&Batch> {
-        if let Self::Batch(batch) = self { Some(batch) } else { None }
+    /// Whether it may change what later units need, so that they cannot be prefetched before it.
+    pub fn ends_prefetch(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Step(Step::Batch(_)))
     }
 }
 

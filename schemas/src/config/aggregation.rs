@@ -10,10 +10,11 @@ use serde::{Deserialize, Deserializer};
 use super::forms::{self, List};
 use crate::expr::Expr;
 use crate::path::Path;
-use crate::span::{MINUTE, Span};
 use crate::table::ColumnType;
-use crate::zone::Zone;
+use crate::time::span::{MINUTE, Span};
+use crate::time::zone::Zone;
 
+/// Windows of one size over one key, and the table that holds them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Aggregation {
@@ -94,15 +95,30 @@ fn in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, M
 #[serde(try_from = "WrittenMeasure")]
 #[schemars(with = "WrittenMeasure")]
 pub enum Measure {
+    /// How many events the expression is true for.
     CountIf(Expr),
+    /// How many different values the path has.
     Distinct(Path),
-    Percentile { rank: f64, of: Path },
+    /// A percentile of the path's numbers.
+    Percentile {
+        /// Which one.
+        rank: f64,
+        /// Where the numbers are.
+        of: Path,
+    },
+    /// The sum of the path's numbers.
     Sum(Path),
+    /// Their mean.
     Avg(Path),
+    /// The least of them.
     Min(Path),
+    /// The greatest of them.
     Max(Path),
+    /// The path's text in the latest event.
     Last(Path),
+    /// The path's number in the latest event.
     LastValue(Path),
+    /// The path's number in the earliest event.
     FirstValue(Path),
 }
 
@@ -161,6 +177,7 @@ impl Measure {
         }
     }
 
+    /// The type of its column.
     pub fn column(&self) -> ColumnType {
         match self {
             Self::CountIf(_) | Self::Distinct(_) => ColumnType::Int,
@@ -229,21 +246,30 @@ impl TryFrom<WrittenMeasure> for Measure {
     }
 }
 
+/// Pairs events of two types that have the same key and lie close in time.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenJoin")]
 #[schemars(with = "WrittenJoin")]
 pub struct Join {
+    /// Names its table, and the join in workflows.
     pub name: String,
+    /// The type of the left events.
     pub left: String,
+    /// The type of the right events.
     pub right: String,
+    /// Where a left event has its key.
     pub left_key: Path,
+    /// Where a right event has its key.
     pub right_key: Path,
     /// `between`: left time + lower <= right time <= left time + upper.
     pub lower: Span,
+    /// The second item of `between`.
     pub upper: Span,
     /// `where`.
     pub filter: Option<Expr>,
+    /// Whether a left event with no partner gets a row too.
     pub unmatched: bool,
+    /// Replaces `time.allowed_lateness` for this join.
     pub allowed_lateness: Option<Span>,
 }
 

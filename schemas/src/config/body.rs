@@ -23,26 +23,37 @@ pub const FIELDS: [&str; 15] = [
     "outputs",
 ];
 
+/// How a field's text is escaped. It follows from the `content-type` header and the template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// As in a JSON string.
     Json,
+    /// As in a URL-encoded form.
     Form,
+    /// Not at all.
     Plain,
 }
 
+/// A part of a template.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
+    /// Text that is sent as it stands.
     Text(String),
-    /// `quoted`: it stands between double quotes.
+    /// A field of the alert.
     Field {
+        /// The field's name.
         name: String,
+        /// Whether it stands between double quotes.
         quoted: bool,
     },
 }
 
+/// A template that has been checked.
 #[derive(Clone, Debug)]
 pub struct Template {
+    /// How its fields are escaped.
     pub format: Format,
+    /// Its parts, in order.
     pub pieces: Vec<Piece>,
 }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use super::body::Template;
-use super::{Aggregation, Config, Http, Join, Kafka, Measure, Notify, Store, Target, Time};
-use crate::span::{SECOND, Span};
+use super::{Aggregation, Config, HBase, Http, Join, Kafka, Measure, Notify, Store, Target, Time};
 use crate::table::dws;
+use crate::time::span::{SECOND, Span};
 
 /// An event is added to this many windows at most.
-const MOST_OVERLAP: i64 = 10_000;
+const MAX_OVERLAP: i64 = 10_000;
 const LONGEST_NAME: usize = 100;
 /// Beside the DWS columns: the row key, what else a rule can read, and CEL's own words.
 const RESERVED: &str = "row key keys eventType stddev args history params true false null in as break const continue \
@@ -22,9 +22,9 @@ pub(super) struct Fault {
     pub hint: String,
 }
 
-type Checked = Result<(), Fault>;
+pub(super) type Checked = Result<(), Fault>;
 
-fn require(holds: bool, setting: impl Display, problem: impl Display, hint: impl Display) -> Checked {
+pub(super) fn require(holds: bool, setting: impl Display, problem: impl Display, hint: impl Display) -> Checked {
     if holds {
         return Ok(());
     }
@@ -46,6 +46,7 @@ pub(super) fn config(config: &Config) -> Checked {
         "write UTC or an offset such as \"-05:00\" here, and give the zone to the aggregations that need local days",
     )?;
     config.source.kafka.iter().try_for_each(kafka)?;
+    super::check_brokers::brokers(config)?;
     store(&config.store)?;
     time(&config.time)?;
     let retention = &config.retention;
@@ -124,11 +125,59 @@ fn store(store: &Store) -> Checked {
     sql_name("store.schema", &store.schema)?;
     let is_taken = ["main", "temp", "system", "hbase"].contains(&store.schema.to_lowercase().as_str());
     require(!is_taken, "store.schema", "is a name that SQLite or HBase keeps for itself", "choose another")?;
-    store.hbase.iter().try_for_each(|hbase| {
-        require(!hbase.thrift.is_empty(), "store.hbase.thrift", "is empty", "write it like [localhost:9090]")?;
-        hbase.thrift.iter().try_for_each(|gateway| address("store.hbase.thrift", gateway))?;
-        require(hbase.salt_buckets <= 256, "store.hbase.salt_buckets", "is out of range", "write 0 to 256")
-    })
+    store.hbase.iter().try_for_each(hbase)
+}
+
+fn hbase(hbase: &HBase) -> Checked {
+    let mut chosen = None;
+    for (name, addresses) in [("rpc", &hbase.rpc), ("zookeeper", &hbase.zookeeper), ("thrift", &hbase.thrift)] {
+        let setting = format!("store.hbase.{name}");
+        for each in addresses {
+            address(&setting, each)?;
+            let first = *chosen.get_or_insert(name);
+            require(
+                first == name,
+                &setting,
+                format!("cannot stand beside `{first}`"),
+                "keep one of rpc, zookeeper and thrift",
+            )?;
+        }
+    }
+    if let Some(znode) = &hbase.znode {
+        require(chosen == Some("zookeeper"), "store.hbase.znode", "has no meaning without `zookeeper`", "remove it")?;
+        require(znode.starts_with('/'), "store.hbase.znode", "is not a path", "write it like /hbase")?;
+    }
+    if let Some(kerberos) = &hbase.kerberos {
+        let hint = "give both, or neither to use the ticket cache";
+        require(
+            kerberos.principal.is_some() == kerberos.keytab.is_some(),
+            "store.hbase.kerberos",
+            "has only one of `principal` and `keytab`",
+            hint,
+        )?;
+        let is_name = !kerberos.service.is_empty() && !kerberos.service.contains(['/', '@']);
+        require(
+            is_name,
+            "store.hbase.kerberos.service",
+            "is not a service's name",
+            "of hbase/_HOST@EXAMPLE.COM, write only hbase",
+        )?;
+    }
+    if let Some(tls) = &hbase.tls {
+        require(
+            chosen != Some("thrift"),
+            "store.hbase.tls",
+            "does not work through Thrift",
+            "use `rpc` or `zookeeper`",
+        )?;
+        require(
+            tls.cert.is_some() == tls.key.is_some(),
+            "store.hbase.tls",
+            "has only one of `cert` and `key`",
+            "give both or neither",
+        )?;
+    }
+    require(hbase.salt_buckets <= 256, "store.hbase.salt_buckets", "is out of range", "write 0 to 256")
 }
 
 fn time(time: &Time) -> Checked {
@@ -144,8 +193,8 @@ fn aggregation(aggregation: &Aggregation) -> Checked {
     whole_seconds("size", size)?;
     whole_seconds("slide", slide)?;
     require(slide <= size, "slide", "is longer than the size, so events would fall between windows", "shorten it")?;
-    let crowded = format!("puts each event in more than {MOST_OVERLAP} windows");
-    require(size.millis() <= slide.millis() * MOST_OVERLAP, "slide", crowded, "lengthen it")?;
+    let crowded = format!("puts each event in more than {MAX_OVERLAP} windows");
+    require(size.millis() <= slide.millis() * MAX_OVERLAP, "slide", crowded, "lengthen it")?;
     not_negative("allowed_lateness", aggregation.allowed_lateness)?;
     require(!aggregation.key.is_empty(), "key", "is empty", "write [eventType] for one row per type and window")?;
 

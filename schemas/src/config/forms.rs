@@ -72,6 +72,31 @@ impl<Short: JsonSchema, Full: JsonSchema> JsonSchema for Either<Short, Full> {
     }
 }
 
+/// Keys with values. serde would also fill a struct from a list, in the order of its fields.
+pub(super) struct NoList<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for NoList<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NoListVisitor(PhantomData))
+    }
+}
+
+struct NoListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for NoListVisitor<T> {
+    type Value = NoList<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            r#"a path such as user.id or '["odd name"]', in quotes, or {value: TEXT} or {expr: CEL}; not a list"#,
+        )
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(entries)).map(NoList)
+    }
+}
+
 /// A section with nothing in it has its defaults.
 pub(super) fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
@@ -141,5 +166,6 @@ pub(super) fn allow_variables(schema: &mut Schema) {
 /// The choice that was made, if exactly one was.
 pub(super) fn only<T>(choices: impl IntoIterator<Item = Option<T>>) -> Option<T> {
     let mut made = choices.into_iter().flatten();
-    made.next().filter(|_| made.next().is_none())
+    let first = made.next();
+    if made.next().is_some() { None } else { first }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::forms::{self, List};
 
+/// The API and the console.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
@@ -17,6 +18,7 @@ pub struct Http {
     pub tokens: Vec<Token>,
 }
 
+/// A secret that a client sends, and what it allows.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Token {
@@ -34,6 +36,7 @@ impl fmt::Debug for Token {
     }
 }
 
+/// What a token allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {

@@ -1,12 +1,20 @@
 //! `weir.yaml`, checked and with its defaults filled in. Doc comments on settings are also their JSON Schema's.
 
+mod address;
 mod aggregation;
 pub mod body;
+mod brokers;
 mod check;
+mod check_brokers;
 mod forms;
 mod http;
 mod input;
+mod kafka;
+pub mod map;
 mod notify;
+mod plain_map;
+mod secret;
+mod source;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -18,17 +26,24 @@ use std::path::{Path as FilePath, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::address::Address;
 pub use self::aggregation::{Aggregation, Join, Measure};
-use self::forms::List;
+pub use self::brokers::{Mqtt, Pulsar, RabbitMq};
+use self::forms::{Either, List};
 pub use self::http::{Http, Scope, Token};
-pub use self::input::{Dedup, Kafka, Mapped, Mapping, Source, Start, ValueRule};
+pub use self::input::{Dedup, ValueRule};
+pub use self::kafka::{Kafka, Start};
+use self::map::RecordMap;
 pub use self::notify::{Notify, Target};
-pub use self::store::{Cluster, HBase, Layout, Memory, Retention, Store};
+pub use self::plain_map::{Mapped, Mapping};
+pub use self::secret::Secret;
+pub use self::source::Source;
+pub use self::store::{Cluster, HBase, Kerberos, Layout, Memory, Retention, Store, Tls};
 pub use self::time::{IdleAdvance, Time, TooLate};
-use crate::grid::Grid;
-use crate::span::Span;
+use crate::time::assigner::WindowAssigner;
+use crate::time::span::Span;
+use crate::time::zone::Zone;
 use crate::yaml::{self, Outline};
-use crate::zone::Zone;
 use crate::{Error, Millis, Result};
 
 const FILE: &str = "weir.yaml";
@@ -52,7 +67,12 @@ pub struct Config {
     #[serde(deserialize_with = "forms::list")]
     #[schemars(with = "List<PathBuf>")]
     pub geoip: Vec<PathBuf>,
-    /// How to read records that are not RengineEvents.
+    /// How to read records that are not RengineEvents: one mapping, or a list of them.
+    #[serde(rename = "map", deserialize_with = "map::one_or_list")]
+    #[schemars(with = "Option<Either<RecordMap, Vec<RecordMap>>>")]
+    pub record_maps: Vec<RecordMap>,
+    /// `map`, in place of `record_maps`, if it is one mapping of paths and fixed texts. [`Self::mappings`] gives either.
+    #[serde(skip)]
     pub map: Option<Mapping>,
     /// Where each event type keeps its value.
     #[serde(deserialize_with = "forms::section")]
@@ -100,7 +120,10 @@ impl Config {
         };
         let mut config = Self::read(&file.display().to_string(), &yaml::read_text(file)?)?;
         let folder = file.parent().unwrap_or(FilePath::new(""));
-        for path in config.geoip.iter_mut().chain([&mut config.workflows]) {
+        let of_hbase = config.store.hbase.iter_mut().flat_map(HBase::paths_mut);
+        for path in
+            config.geoip.iter_mut().chain([&mut config.workflows]).chain(of_hbase).chain(config.source.paths_mut())
+        {
             *path = folder.join(&*path);
         }
         let sinks = config.notify.iter_mut().filter_map(|sink| match &mut sink.target {
@@ -108,7 +131,7 @@ impl Config {
             _ => None,
         });
         for properties in config.source.kafka.iter_mut().map(|kafka| &mut kafka.properties).chain(sinks) {
-            input::anchor_paths(properties, folder);
+            kafka::anchor_paths(properties, folder);
         }
         Ok(config)
     }
@@ -128,7 +151,15 @@ impl Config {
             let written = tree["source"]["kafka"]["start"].as_str();
             *start = written.and_then(|written| Start::read(written, offset).ok()).unwrap_or(*start);
         }
-        check::config(&config).map_err(|fault| {
+        if let Some(hbase) = &mut config.store.hbase {
+            hbase.fill_in_address();
+        }
+        if let [only] = &config.record_maps[..]
+            && let Ok(plain) = Mapping::try_from(only.clone())
+        {
+            (config.map, config.record_maps) = (Some(plain), Vec::new());
+        }
+        map::check(&config.record_maps).and_then(|()| check::config(&config)).map_err(|fault| {
             let line = Outline::of(&text).line_of(&fault.setting);
             yaml::error_at(name, line, &fault.setting, fault.problem).hint(fault.hint)
         })?;
@@ -142,14 +173,20 @@ impl Config {
         settings.into_generator().into_root_schema_for::<Self>().into()
     }
 
+    /// The mappings of `map`, in order.
+    pub fn mappings(&self) -> Vec<RecordMap> {
+        self.map.clone().map_or_else(|| self.record_maps.clone(), |plain| vec![plain.into()])
+    }
+
     /// What `timezone` adds to an instant.
     pub fn offset(&self) -> Millis {
         self.timezone.standard_offset()
     }
 
-    pub fn grid(&self, aggregation: &Aggregation) -> Grid {
+    /// Where an aggregation's windows lie.
+    pub fn assigner(&self, aggregation: &Aggregation) -> WindowAssigner {
         let (size, slide) = (aggregation.size, aggregation.slide.unwrap_or(aggregation.size));
-        Grid::new(size.millis(), slide.millis(), aggregation.timezone.unwrap_or(self.timezone), self.offset())
+        WindowAssigner::new(size.millis(), slide.millis(), aggregation.timezone.unwrap_or(self.timezone), self.offset())
     }
 
     /// The `allowed_lateness` of an aggregation or join that has `own` as its setting.
@@ -165,6 +202,7 @@ impl Default for Config {
             source: Source::default(),
             store: Store::default(),
             geoip: Vec::new(),
+            record_maps: Vec::new(),
             map: None,
             values: BTreeMap::new(),
             dedup: Dedup::Content,

@@ -7,35 +7,49 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::forms::{self, Either, HIDDEN, List};
-use crate::span::{HOUR, Span};
+use crate::time::span::{HOUR, Span};
 
 /// One of kafka, webhook and alertmanager, with filters beside it or inside it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenNotify")]
 #[schemars(with = "WrittenNotify")]
 pub struct Notify {
+    /// Where the alerts go.
     pub target: Target,
     /// Empty: all.
     pub severity: Vec<String>,
+    /// Only alerts that have all of these labels are sent.
     pub labels: BTreeMap<String, String>,
+    /// An alert that fires longer than this after its window's end is not sent.
     pub max_age: Span,
 }
 
+/// A kind of sink, and its address.
 #[derive(Clone)]
 pub enum Target {
     /// `brokers` defaults to those of the source, whose `properties` then apply too.
     Kafka {
+        /// The topic to write to.
         topic: String,
+        /// By default, those of the source.
         brokers: Option<String>,
+        /// For librdkafka.
         properties: BTreeMap<String, String>,
     },
+    /// An HTTP endpoint, which gets one POST for each firing and each end.
     Webhook {
+        /// Its address.
         url: String,
+        /// Signs each body.
         secret: Option<String>,
+        /// A template, in place of the usual JSON.
         body: Option<String>,
+        /// More request headers.
         headers: BTreeMap<String, String>,
     },
+    /// Prometheus's Alertmanager.
     Alertmanager {
+        /// Its address.
         url: String,
     },
 }

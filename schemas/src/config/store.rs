@@ -1,12 +1,15 @@
 //! Settings for where rows live, for how long, and how the work on them is shared.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::forms::{self, Either, List};
-use crate::span::Span;
+use crate::time::span::Span;
 
+/// Where the tables are.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
@@ -22,13 +25,30 @@ impl Default for Store {
     }
 }
 
+/// How to reach HBase.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HBase {
-    /// The `host:port` of each Thrift gateway. weir spreads calls over them, and fails over.
-    #[serde(deserialize_with = "forms::addresses")]
+    /// The `host:port` of some masters or region servers. weir then talks to the region servers itself.
+    #[serde(deserialize_with = "some_addresses")]
+    #[schemars(with = "List<String>")]
+    pub rpc: Vec<String>,
+    /// In place of `rpc`, for HBase before 2.3: the `host:port` of some ZooKeeper servers.
+    #[serde(deserialize_with = "some_addresses")]
+    #[schemars(with = "List<String>")]
+    pub zookeeper: Vec<String>,
+    /// HBase's node in ZooKeeper. Default: /hbase.
+    pub znode: Option<String>,
+    /// In place of `rpc`: the `host:port` of each Thrift gateway. With none of the three, it is localhost:9090.
+    #[serde(default, deserialize_with = "some_addresses")]
     #[schemars(with = "List<String>")]
     pub thrift: Vec<String>,
+    /// Logs in with Kerberos; `{}` uses the ticket cache.
+    #[serde(deserialize_with = "switch")]
+    pub kerberos: Option<Kerberos>,
+    /// Speaks TLS, with `rpc` or `zookeeper`; `{}` trusts the system's authorities.
+    #[serde(deserialize_with = "switch")]
+    pub tls: Option<Tls>,
     /// How a row's columns lie in cells. Default: packed.
     pub layout: Layout,
     /// Phoenix salting, for whole-second clocks and busy DWS tables.
@@ -40,10 +60,76 @@ pub struct HBase {
 
 impl Default for HBase {
     fn default() -> Self {
-        Self { thrift: vec!["localhost:9090".into()], layout: Layout::Packed, salt_buckets: 0, namespace_mapping: true }
+        Self {
+            rpc: Vec::new(),
+            zookeeper: Vec::new(),
+            znode: None,
+            thrift: vec!["localhost:9090".into()],
+            kerberos: None,
+            tls: None,
+            layout: Layout::Packed,
+            salt_buckets: 0,
+            namespace_mapping: true,
+        }
     }
 }
 
+impl HBase {
+    /// With no address of any kind, it is Thrift on this machine.
+    pub(super) fn fill_in_address(&mut self) {
+        if self.rpc.is_empty() && self.zookeeper.is_empty() && self.thrift.is_empty() {
+            self.thrift = Self::default().thrift;
+        }
+    }
+
+    /// The files that it names.
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let keytab = self.kerberos.iter_mut().map(|kerberos| &mut kerberos.keytab);
+        keytab.chain(self.tls.iter_mut().flat_map(|tls| [&mut tls.ca, &mut tls.cert, &mut tls.key])).flatten()
+    }
+}
+
+fn some_addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let addresses = forms::addresses(deserializer)?;
+    if addresses.is_empty() { Err(Error::custom("is empty; write it like [HOST:PORT]")) } else { Ok(addresses) }
+}
+
+/// Whoever writes `tls:` and nothing under it wants it on.
+fn switch<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<Option<T>, D::Error> {
+    forms::section(deserializer).map(Some)
+}
+
+/// How weir logs in to HBase.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kerberos {
+    /// Who weir logs in as, such as weir@EXAMPLE.COM. Leave out both this and `keytab` to use the ticket cache.
+    pub principal: Option<String>,
+    /// The file with the principal's keys.
+    pub keytab: Option<PathBuf>,
+    /// The servers' principal is SERVICE/HOST.
+    pub service: String,
+}
+
+impl Default for Kerberos {
+    fn default() -> Self {
+        Self { principal: None, keytab: None, service: "hbase".into() }
+    }
+}
+
+/// The certificates for TLS. Each file is in PEM.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tls {
+    /// The authorities to trust, in place of the system's.
+    pub ca: Option<PathBuf>,
+    /// weir's own certificate, if the servers ask for one.
+    pub cert: Option<PathBuf>,
+    /// The key of `cert`, in PKCS #8.
+    pub key: Option<PathBuf>,
+}
+
+/// How a row's columns lie in HBase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Layout {
@@ -53,6 +139,7 @@ pub enum Layout {
     Columns,
 }
 
+/// How long rows are kept after their last write.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
@@ -64,6 +151,7 @@ pub struct Retention {
     pub rejected: Option<Span>,
 }
 
+/// Divides the work among several processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {

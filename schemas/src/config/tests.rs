@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::ErrorKind;
-use crate::span::{HOUR, SECOND};
+use crate::time::span::{HOUR, SECOND};
 
 /// Every setting, most in a short form.
 const FULL: &str = r#"

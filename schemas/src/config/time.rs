@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::span::{MINUTE, SECOND, Span};
+use crate::time::span::{MINUTE, SECOND, Span};
 
+/// When windows close, and what becomes of events that come after that.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Time {
@@ -51,6 +52,7 @@ fn span_or_off<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Span
     }
 }
 
+/// What an event does that comes after the allowed lateness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TooLate {
@@ -60,6 +62,7 @@ pub enum TooLate {
     SetAside,
 }
 
+/// How far event time moves while no events come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum IdleAdvance {

@@ -1,6 +1,6 @@
 //! The type rules. They refuse only what could never work; whatever depends on the data is left to run time.
 
-use super::functions::Function;
+use super::functions::Kind;
 use super::operators::Operator;
 use super::{Type, Value};
 use crate::error::closest;
@@ -9,17 +9,19 @@ pub(super) fn binary(operator: Operator, left: &Type, right: &Type) -> Result<Ty
     use Type::{Any, Bool, Duration, List, Map, Null, Number, Record, Text, Time};
     let orderable = |kind: &Type| !matches!(kind, Null | List(_) | Map | Record(_));
     let result = match operator {
-        Operator::Equal | Operator::Unequal => (left.fits(right) || *left == Null || *right == Null).then_some(Bool),
-        Operator::Less | Operator::AtMost | Operator::Greater | Operator::AtLeast => {
-            (left.fits(right) && orderable(left) && orderable(right)).then_some(Bool)
+        Operator::Equal | Operator::Unequal if left.fits(right) || *left == Null || *right == Null => Some(Bool),
+        Operator::Less | Operator::AtMost | Operator::Greater | Operator::AtLeast
+            if left.fits(right) && orderable(left) && orderable(right) =>
+        {
+            Some(Bool)
         }
         Operator::In => match right {
             List(item) if !left.fits(item) => return Err(format!("{left} is never in a list where each is {item}")),
             List(_) | Any | Map | Record(_) => Some(Bool),
             _ => None,
         },
-        Operator::Multiply | Operator::Divide | Operator::Remainder => {
-            (left.fits(&Number) && right.fits(&Number)).then_some(Number)
+        Operator::Multiply | Operator::Divide | Operator::Remainder if left.fits(&Number) && right.fits(&Number) => {
+            Some(Number)
         }
         Operator::Add | Operator::Subtract => match (operator == Operator::Add, left, right) {
             (_, Number, Number | Any) | (_, Any, Number) => Some(Number),
@@ -30,6 +32,7 @@ pub(super) fn binary(operator: Operator, left: &Type, right: &Type) -> Result<Ty
             (_, Any | Time | Duration, Any) | (_, Any, Time | Duration) => Some(Any),
             _ => None,
         },
+        _ => None,
     };
     result.ok_or_else(|| operator.refuse(left, right))
 }
@@ -38,20 +41,21 @@ pub(super) fn condition(kind: &Type) -> Result<(), String> {
     if kind.fits(&Type::Bool) { Ok(()) } else { Err(format!("{kind} stands where true or false is needed")) }
 }
 
-pub(super) fn call(function: &Function, args: &[Type]) -> Result<Type, String> {
-    let (name, least, most) = (function.name, function.required, function.takes.len());
-    if !(least..=most).contains(&args.len()) {
-        let range = if least == most { least.to_string() } else { format!("{least} to {most}") };
+/// Checks the arguments of the function `name`. Those after the first `required` may be left out.
+pub(super) fn arguments(name: &str, takes: &[&[Kind]], required: usize, args: &[Type]) -> Result<(), String> {
+    let most = takes.len();
+    if !(required..=most).contains(&args.len()) {
+        let range = if required == most { most.to_string() } else { format!("{required} to {most}") };
         return Err(format!("{name}() takes {range} values, counting the one before the dot, not {}", args.len()));
     }
-    for (given, allowed) in args.iter().zip(function.takes) {
+    for (given, allowed) in args.iter().zip(takes) {
         let allowed = allowed.iter().map(|kind| Type::from(*kind));
         if !allowed.clone().any(|kind| kind.fits(given)) {
             let allowed: Vec<_> = allowed.map(|kind| kind.to_string()).collect();
             return Err(format!("{name}() takes {}, not {given}", allowed.join(" or ")));
         }
     }
-    Ok(function.gives.into())
+    Ok(())
 }
 
 /// The type of what `container[key]` gives. `name` is the key, if it is constant text.

@@ -1,21 +1,26 @@
 //! Runs a compiled expression. Every step and every byte handled is paid from one budget, so time and memory are bounded.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 
 use super::Value;
-use super::functions::{match_cost, text};
-use super::node::{Fold, Macro, Node, Part};
+use super::budget::Budget;
+use super::functions::text;
+use super::mismatch::Mismatch;
+use super::node::{Element, Fold, Macro, Node, Part};
 use super::operators::Operator;
+use super::pattern::Matcher;
 use crate::event::Event;
 use crate::path::Field;
 
-const BUDGET: usize = 1_000_000;
 /// Skipping over JSON is far cheaper than handling it.
 const BYTES_SKIPPED_PER_STEP: usize = 128;
 
 /// What an expression reads, as its [`Scope`](super::Scope) declared it.
 #[derive(Clone, Copy)]
 pub struct Input<'a, 'v> {
+    /// The event, or a join's left and right events.
     pub events: [Option<&'a Event>; 2],
     /// Gives a variable by its number; null if it has no value.
     pub variables: &'v dyn Fn(usize) -> Value<'a>,
@@ -24,21 +29,23 @@ pub struct Input<'a, 'v> {
 type Outcome<'a> = Result<Value<'a>, String>;
 
 #[inline]
-pub(super) fn run<'a, 'i: 'a>(node: &'a Node, input: Input<'i, '_>) -> Outcome<'a> {
-    Machine { input, items: Vec::new(), budget: BUDGET }.value(node)
+pub(super) fn run<'a, 'i: 'a>(node: &'a Node, input: Input<'i, '_>, mismatch: &Mismatch) -> Outcome<'a> {
+    Machine { input, mismatch, items: Vec::new(), budget: Budget::new(), matcher: Matcher::default() }.value(node)
 }
 
 struct Machine<'i, 'v> {
     input: Input<'i, 'v>,
-    items: Vec<Value<'static>>,
-    budget: usize,
+    mismatch: &'v Mismatch,
+    /// The variables of the enclosing macros and bindings. A binding's error counts only where it is read.
+    items: Vec<Outcome<'static>>,
+    budget: Budget,
+    matcher: Matcher,
 }
 
 impl<'a, 'i: 'a> Machine<'i, '_> {
     #[inline]
     fn pay(&mut self, steps: usize) -> Result<(), String> {
-        self.budget = self.budget.saturating_sub(steps);
-        if self.budget == 0 { Err(format!("the expression takes more than {BUDGET} steps")) } else { Ok(()) }
+        self.budget.pay(steps)
     }
 
     fn value(&mut self, node: &'a Node) -> Outcome<'a> {
@@ -56,6 +63,9 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
                 // Looking a key up does not read the whole map.
                 let searched = *operator == Operator::In && matches!(right, Value::Map(_));
                 self.pay(left.weight().saturating_add(if searched { 1 } else { right.weight() }))?;
+                if matches!(operator, Operator::Equal | Operator::Unequal) {
+                    self.mismatch.check(&left, &right);
+                }
                 operator.apply(&left, &right)
             }
             Node::Not(node) => Ok(Value::Bool(!self.truth(node)?)),
@@ -71,12 +81,18 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
                 self.value(&parts[branch])
             }
             Node::Item(depth) => {
-                let item = self.items[*depth].clone();
+                let item = self.items[*depth].clone()?;
                 self.copied(item)
             }
             Node::Get(operands) => self.get(operands),
             Node::Has(node) => Ok(Value::Bool(!matches!(self.find(node)?, None | Some(Value::Null)))),
-            Node::List(nodes) => nodes.iter().map(|node| self.kept(node)).collect::<Result<_, _>>().map(Value::List),
+            Node::Optional(node) => Ok(self.find(node)?.unwrap_or(Value::Null)),
+            Node::OrElse(operands) => match self.value(&operands[0])? {
+                Value::Null => self.value(&operands[1]),
+                value => Ok(value),
+            },
+            Node::Bind(operands) => self.bind(operands),
+            Node::List(elements) => self.list(elements),
             Node::Map(entries) => self.map(entries),
             Node::Call(function, nodes) => {
                 let args = nodes.iter().map(|node| self.value(node)).collect::<Result<SmallVec<[_; 2]>, _>>()?;
@@ -85,14 +101,27 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
             }
             Node::Matches(node, pattern) => {
                 let value = self.value(node)?;
-                self.pay(match_cost(text(&value)?.len(), pattern.as_str().len()))?;
-                Ok(Value::Bool(pattern.is_match(text(&value)?)))
+                self.matcher.constant(pattern, text(&value)?, &mut self.budget).map(Value::Bool)
             }
+            Node::MatchesComputed(operands) => self.matches_computed(operands),
             Node::InNetworks(node, networks) => networks.hold(&self.value(node)?).map(Value::Bool),
             Node::InTexts(node, texts) => {
                 let value = self.value(node)?;
                 self.pay(value.weight())?;
+                if let Value::Int(number) = value
+                    && let Some(text) = texts.get(itoa::Buffer::new().format(number))
+                {
+                    self.mismatch.check_text(text);
+                }
                 Ok(Value::Bool(matches!(value, Value::Text(text) if texts.contains(&*text))))
+            }
+            Node::InNumbers(node, numbers) => {
+                let value = self.value(node)?;
+                if let Value::Text(text) = &value {
+                    self.mismatch.check_text(text);
+                }
+                let place = numbers.partition_point(|number| number.order(&value).is_some_and(Ordering::is_lt));
+                Ok(Value::Bool(numbers.get(place).is_some_and(|number| number.equals(&value))))
             }
             Node::Macro(each) => self.fold(each),
         }
@@ -115,12 +144,45 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
         Ok(value.into_owned())
     }
 
-    fn map(&mut self, entries: &'a [[Node; 2]]) -> Outcome<'a> {
+    fn bind(&mut self, [bound, body]: &'a [Node; 2]) -> Outcome<'a> {
+        let bound = self.value(bound).and_then(|value| self.copied(value));
+        self.items.push(bound.map(Value::into_owned));
+        let outcome = self.value(body);
+        self.items.pop();
+        outcome
+    }
+
+    fn matches_computed(&mut self, [subject, pattern]: &'a [Node; 2]) -> Outcome<'a> {
+        let subject = self.value(subject)?;
+        let pattern = self.value(pattern)?;
+        self.matcher.computed(text(&pattern)?, text(&subject)?, &mut self.budget).map(Value::Bool)
+    }
+
+    /// `None` for an optional element that has no value.
+    fn element(&mut self, element: &'a Element) -> Result<Option<Value<'static>>, String> {
+        match self.kept(&element.node)? {
+            Value::Null if element.is_optional => Ok(None),
+            value => Ok(Some(value)),
+        }
+    }
+
+    fn list(&mut self, elements: &'a [Element]) -> Outcome<'a> {
+        let mut items = Vec::with_capacity(elements.len());
+        for element in elements {
+            items.extend(self.element(element)?);
+        }
+        Ok(Value::List(items.into()))
+    }
+
+    fn map(&mut self, entries: &'a [(Node, Element)]) -> Outcome<'a> {
         let mut pairs = Vec::with_capacity(entries.len());
-        for [key, value] in entries {
-            match self.kept(key)? {
-                key @ (Value::Text(_) | Value::Int(_) | Value::Bool(_)) => pairs.push((key, self.kept(value)?)),
-                _ => return Err("a map's keys are text, integers or booleans".into()),
+        for (key, element) in entries {
+            let key = self.kept(key)?;
+            if !matches!(key, Value::Text(_) | Value::Int(_) | Value::Bool(_)) {
+                return Err("a map's keys are text, integers or booleans".into());
+            }
+            if let Some(value) = self.element(element)? {
+                pairs.push((key, value));
             }
         }
         Ok(Value::map(pairs))
@@ -153,7 +215,10 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
                     other => self.find(other)?,
                 };
                 let key = self.value(&operands[1])?;
-                container.and_then(|container| container.get(&key).cloned()).map(|found| self.copied(found)).transpose()
+                match container.as_ref().and_then(|container| container.get(&key)) {
+                    Some(found) => self.copied(found.clone()).map(Some),
+                    None => Ok(None),
+                }
             }
             other => self.value(other).map(Some),
         }
@@ -175,11 +240,15 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
             Part::Path(path) => (path, None),
         };
         self.pay(event.cells.len() / BYTES_SKIPPED_PER_STEP)?;
-        let field = path.get(event).filter(|field| default.is_none() || *field != Field::Null);
-        if let Some(Field::Json(json)) = &field {
+        let field = match path.get(event) {
+            None => return Ok(default),
+            Some(Field::Null) if default.is_some() => return Ok(default),
+            Some(field) => field,
+        };
+        if let Field::Json(json) = &field {
             self.pay(json.len() / 4)?;
         }
-        Ok(field.map(Value::from_field).transpose()?.or(default))
+        Value::from_field(field).map(Some)
     }
 
     fn whole(&mut self, side: usize, fields: &'a [(&'static str, Part)]) -> Outcome<'a> {
@@ -200,7 +269,7 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
         let (mut passed, mut collected, mut first_error) = (0, Vec::new(), None);
         for item in items {
             self.pay(1 + copy_cost(item))?;
-            self.items.push(item.clone());
+            self.items.push(Ok(item.clone()));
             let test = self.truth(&each.test).and_then(|test| {
                 if let (true, Fold::Collect(node)) = (test, &each.fold) {
                     collected.push(self.kept(node)?);

@@ -4,12 +4,12 @@ use std::net::IpAddr;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 use ipnet::IpNet;
-use regex::{Regex, RegexBuilder};
 
+use super::budget::BYTES_PER_STEP;
 use super::operators::in_range;
-use super::value::BYTES_PER_STEP;
-use super::{Type, Value};
-use crate::span::Span;
+use super::{Type, Value, format, lists};
+use crate::Millis;
+use crate::span::{HOUR, MINUTE, SECOND, Span};
 use crate::zone::Zone;
 
 type Outcome = Result<Value<'static>, String>;
@@ -57,7 +57,9 @@ const TEXT: &[Kind] = &[Kind::Text];
 const NUMBER: &[Kind] = &[Kind::Number];
 const NUMBERS: &[Kind] = &[Kind::Number, Kind::List];
 const CONVERTIBLE: &[Kind] = &[Kind::Number, Kind::Text, Kind::Time];
+const LIST: &[Kind] = &[Kind::List];
 const CLOCK: &[&[Kind]] = &[&[Kind::Time], TEXT];
+const CLOCK_OR_DURATION: &[&[Kind]] = &[&[Kind::Time, Kind::Duration], TEXT];
 
 const fn function(
     name: &'static str,
@@ -76,16 +78,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("int", &[CONVERTIBLE], 1, Kind::Number, int),
     function("uint", &[CONVERTIBLE], 1, Kind::Number, int),
     function("double", &[&[Kind::Number, Kind::Text]], 1, Kind::Number, double),
-    function("string", &[ANY], 1, Kind::Text, |args| Ok(args[0].to_string().into())),
+    function("string", &[ANY], 1, Kind::Text, |args| match &args[0] {
+        Value::Duration(length) => Ok(seconds(*length).into()),
+        other => Ok(other.to_string().into()),
+    }),
     function("bool", &[&[Kind::Bool, Kind::Text]], 1, Kind::Bool, |args| {
         args[0].to_string().to_lowercase().parse().map(Value::Bool).map_err(|_| not(&args[0], "true or false"))
     }),
     function("contains", &[TEXT, TEXT], 2, Kind::Bool, |args| on_texts(args, |a, b| Value::Bool(a.contains(b)))),
     function("startsWith", &[TEXT, TEXT], 2, Kind::Bool, |args| on_texts(args, |a, b| Value::Bool(a.starts_with(b)))),
     function("endsWith", &[TEXT, TEXT], 2, Kind::Bool, |args| on_texts(args, |a, b| Value::Bool(a.ends_with(b)))),
-    function("matches", &[TEXT, TEXT], 2, Kind::Bool, |args| {
-        Ok(Value::Bool(pattern(text(&args[1])?)?.is_match(text(&args[0])?)))
-    }),
     function("indexOf", &[TEXT, TEXT], 2, Kind::Number, |args| on_texts(args, |a, b| position(a, a.find(b)))),
     function("lastIndexOf", &[TEXT, TEXT], 2, Kind::Number, |args| on_texts(args, |a, b| position(a, a.rfind(b)))),
     function("lowerAscii", &[TEXT], 1, Kind::Text, |args| Ok(text(&args[0])?.to_ascii_lowercase().into())),
@@ -101,7 +103,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("split", &[TEXT, TEXT], 2, Kind::List, |args| {
         on_texts(args, |a, b| Value::list(a.split(b).filter(|part| !b.is_empty() || !part.is_empty()).map(Value::from)))
     }),
-    function("join", &[&[Kind::List], TEXT], 1, Kind::Text, |args| {
+    function("format", &[TEXT, LIST], 2, Kind::Text, |args| {
+        format::format(text(&args[0])?, list(&args[1])?).map(Value::from)
+    }),
+    function("sort", &[LIST], 1, Kind::List, |args| lists::sort(list(&args[0])?).map(Value::List)),
+    function("distinct", &[LIST], 1, Kind::List, |args| Ok(lists::distinct(list(&args[0])?))),
+    function("join", &[LIST, TEXT], 1, Kind::Text, |args| {
         let parts: Result<Vec<_>, _> = items(&args[0]).iter().map(text).collect();
         Ok(parts?.join(args.get(1).map_or(Ok(""), text)?).into())
     }),
@@ -116,10 +123,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("floor", &[NUMBER], 1, Kind::Number, |args| rounded(args, f64::floor)),
     function("round", &[NUMBER], 1, Kind::Number, |args| rounded(args, f64::round)),
     function("sqrt", &[NUMBER], 1, Kind::Number, |args| on_double(args, f64::sqrt)),
+    function("pow", &[NUMBER, NUMBER], 2, Kind::Number, pow),
+    function("log", &[NUMBER, NUMBER], 1, Kind::Number, log),
     function("least", &[NUMBERS, NUMBER, NUMBER, NUMBER], 1, Kind::Number, |args| extreme(args, false)),
     function("greatest", &[NUMBERS, NUMBER, NUMBER, NUMBER], 1, Kind::Number, |args| extreme(args, true)),
     function("timestamp", &[CONVERTIBLE], 1, Kind::Time, timestamp),
-    function("duration", &[TEXT], 1, Kind::Duration, |args| Ok(Value::Duration(text(&args[0])?.parse::<Span>()?.0))),
+    function("duration", &[TEXT], 1, Kind::Duration, |args| Ok(Value::Duration(Span::measured(text(&args[0])?)?.0))),
     function("getFullYear", CLOCK, 1, Kind::Number, |args| on_clock(args, |time| time.year_ce().1)),
     function("getMonth", CLOCK, 1, Kind::Number, |args| on_clock(args, Datelike::month0)),
     function("getDate", CLOCK, 1, Kind::Number, |args| on_clock(args, Datelike::day)),
@@ -128,14 +137,27 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("getDayOfWeek", CLOCK, 1, Kind::Number, |args| {
         on_clock(args, |time| time.weekday().num_days_from_sunday())
     }),
-    function("getHours", CLOCK, 1, Kind::Number, |args| on_clock(args, Timelike::hour)),
-    function("getMinutes", CLOCK, 1, Kind::Number, |args| on_clock(args, Timelike::minute)),
-    function("getSeconds", CLOCK, 1, Kind::Number, |args| on_clock(args, Timelike::second)),
+    function("getHours", CLOCK_OR_DURATION, 1, Kind::Number, |args| match args {
+        [Value::Duration(length)] => Ok((length / HOUR).into()),
+        _ => on_clock(args, Timelike::hour),
+    }),
+    function("getMinutes", CLOCK_OR_DURATION, 1, Kind::Number, |args| match args {
+        [Value::Duration(length)] => Ok((length / MINUTE).into()),
+        _ => on_clock(args, Timelike::minute),
+    }),
+    function("getSeconds", CLOCK_OR_DURATION, 1, Kind::Number, |args| match args {
+        [Value::Duration(length)] => Ok((length / SECOND).into()),
+        _ => on_clock(args, Timelike::second),
+    }),
+    // CEL defines the three above as the whole duration in their unit, but this one as the part below a second.
+    function("getMilliseconds", CLOCK_OR_DURATION, 1, Kind::Number, |args| match args {
+        [Value::Duration(length)] => Ok((length % SECOND).into()),
+        _ => on_clock(args, |time| time.and_utc().timestamp_subsec_millis()),
+    }),
 ];
 
-/// Compiling a pattern that is not a constant.
-const PATTERN_STEPS: usize = 100_000;
-const LARGEST_PATTERN: usize = 1 << 20;
+/// The most that `format` can print for one number: 400 digits.
+const FORMATTED_NUMBER_STEPS: usize = 400 / BYTES_PER_STEP;
 
 impl Function {
     /// The steps that a call may take, known before it allocates anything.
@@ -143,7 +165,8 @@ impl Function {
         let length = |place: usize| args.get(place).and_then(|arg| text(arg).ok()).map_or(0, str::len);
         let extra = match (self.name, args) {
             ("size", [Value::List(_) | Value::Map(_)]) => return 1,
-            ("matches", _) => PATTERN_STEPS + match_cost(length(0), length(1)),
+            ("format", [_, values]) => format_cost(values),
+            ("sort", [list]) => list.weight().saturating_mul(items(list).len().max(1).ilog2() as usize) / 4,
             ("replace", _) => (length(0) / length(1).max(1) + 1).saturating_mul(length(2)) / BYTES_PER_STEP,
             ("split", _) => length(0) / length(1).max(1) / 2,
             ("join", _) => items(&args[0]).len().saturating_mul(length(1)) / BYTES_PER_STEP,
@@ -153,19 +176,21 @@ impl Function {
     }
 }
 
-/// Matching never backtracks, so at worst it takes the product of the two lengths.
-pub(super) fn match_cost(text: usize, pattern: usize) -> usize {
-    text.saturating_mul(1 + pattern / BYTES_PER_STEP) / BYTES_PER_STEP
+/// The steps for what `format` may print for a value.
+fn format_cost(value: &Value<'_>) -> usize {
+    match value {
+        Value::Int(_) | Value::Double(_) => FORMATTED_NUMBER_STEPS,
+        Value::List(items) => items.iter().map(format_cost).sum(),
+        Value::Map(entries) => entries.iter().map(|(key, value)| format_cost(key) + format_cost(value)).sum(),
+        other => other.weight(),
+    }
 }
 
-pub(super) fn pattern(source: &str) -> Result<Regex, String> {
-    RegexBuilder::new(source).size_limit(LARGEST_PATTERN).nest_limit(32).build().map_err(|error| {
-        let error = error.to_string();
-        format!("bad regular expression: {}", error.lines().last().unwrap_or_default().trim_start_matches("error: "))
-    })
-}
-
-pub(super) const TYPE_NAMES: [&str; 7] = ["null_type", "bool", "int", "double", "string", "list", "map"];
+pub(super) const TIMESTAMP_TYPE: &str = "google.protobuf.Timestamp";
+pub(super) const DURATION_TYPE: &str = "google.protobuf.Duration";
+/// What `type()` gives. An expression may write each as a bare name.
+pub(super) const TYPE_NAMES: [&str; 9] =
+    ["null_type", "bool", "int", "double", "string", "list", "map", TIMESTAMP_TYPE, DURATION_TYPE];
 
 fn type_name(value: &Value<'_>) -> &'static str {
     match value {
@@ -174,14 +199,15 @@ fn type_name(value: &Value<'_>) -> &'static str {
         Value::Int(_) => "int",
         Value::Double(_) => "double",
         Value::Text(_) => "string",
-        Value::Time(_) => "timestamp",
-        Value::Duration(_) => "duration",
+        Value::Time(_) => TIMESTAMP_TYPE,
+        Value::Duration(_) => DURATION_TYPE,
         Value::List(_) => "list",
         Value::Map(_) => "map",
     }
 }
 
-fn not(value: &Value<'_>, wanted: &str) -> String {
+/// The error for a value that is not what is `wanted`.
+pub(super) fn not(value: &Value<'_>, wanted: &str) -> String {
     match value {
         Value::Text(text) => format!("{:?} is not {wanted}", text.chars().take(60).collect::<String>()),
         other => format!("{} is not {wanted}", other.kind()),
@@ -190,6 +216,19 @@ fn not(value: &Value<'_>, wanted: &str) -> String {
 
 pub(super) fn text<'a>(value: &'a Value<'_>) -> Result<&'a str, String> {
     if let Value::Text(text) = value { Ok(text) } else { Err(not(value, "text")) }
+}
+
+fn list<'a>(value: &'a Value<'_>) -> Result<&'a [Value<'static>], String> {
+    if let Value::List(items) = value { Ok(items) } else { Err(not(value, "a list")) }
+}
+
+fn number(value: &Value<'_>) -> Result<f64, String> {
+    value.number().ok_or_else(|| not(value, "a number"))
+}
+
+/// A duration as CEL prints it, such as `5400s` or `0.25s`.
+pub(super) fn seconds(length: Millis) -> String {
+    format!("{}s", length as f64 / SECOND as f64)
 }
 
 fn whole(value: &Value<'_>) -> Result<i128, String> {
@@ -206,7 +245,30 @@ fn on_texts(args: &[Value<'_>], compute: fn(&str, &str) -> Value<'static>) -> Ou
 }
 
 fn on_double(args: &[Value<'_>], compute: fn(f64) -> f64) -> Outcome {
-    args[0].number().map(compute).map(Value::Double).ok_or_else(|| not(&args[0], "a number"))
+    Ok(Value::Double(compute(number(&args[0])?)))
+}
+
+/// Exact for integers while the result fits 64 bits.
+fn pow(args: &[Value<'_>]) -> Outcome {
+    if let [Value::Int(base), Value::Int(exponent)] = args
+        && let Ok(exponent) = u32::try_from(*exponent)
+        && let Ok(exact) = Value::integer(base.checked_pow(exponent))
+    {
+        return Ok(exact);
+    }
+    Ok(Value::Double(number(&args[0])?.powf(number(&args[1])?)))
+}
+
+/// The natural logarithm, or that to a given base.
+fn log(args: &[Value<'_>]) -> Outcome {
+    let argument = number(&args[0])?;
+    let Some(base) = args.get(1) else { return Ok(Value::Double(argument.ln())) };
+    // Dividing two logarithms would make log(1000, 10) a little less than 3.
+    Ok(Value::Double(match number(base)? {
+        2.0 => argument.log2(),
+        10.0 => argument.log10(),
+        base => argument.log(base),
+    }))
 }
 
 fn rounded(args: &[Value<'_>], round: fn(f64) -> f64) -> Outcome {
@@ -272,7 +334,7 @@ fn substring(args: &[Value<'_>]) -> Outcome {
 fn extreme(args: &[Value<'_>], greatest: bool) -> Outcome {
     let mut best: Option<&Value<'_>> = None;
     for value in args.iter().flat_map(items) {
-        value.number().ok_or_else(|| not(value, "a number"))?;
+        number(value)?;
         if best.is_none_or(|best| value.order(best).is_some_and(|order| order.is_gt() == greatest)) {
             best = Some(value);
         }

@@ -3,12 +3,18 @@
 //! That crate parses. Checking and evaluating are done here, because integers and doubles must mix, mistakes must be
 //! refused before they run, fields must be read in place, and every evaluation must end within a budget of steps.
 
+mod budget;
 mod check;
 mod eval;
+mod format;
 mod functions;
+mod items;
+mod lists;
 mod lower;
+mod mismatch;
 mod node;
 mod operators;
+mod pattern;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -22,10 +28,17 @@ pub use scope::{Scope, Type};
 pub use value::Value;
 
 use crate::event::Event;
+use crate::path::JsonPath;
+use mismatch::Mismatch;
 use node::Node;
 
-const LONGEST_SOURCE: usize = 4096;
-const DEEPEST: u16 = 64;
+/// Numbers what expressions mean. It rises when a meaning is corrected, so that a store can tell which rows were
+/// computed before that. Under meaning 0, patterns had the syntax of Rust's `regex` crate, `string()` of a duration
+/// gave text such as `1h30m`, and `type()` gave `timestamp` and `duration`.
+pub const MEANING: u32 = 1;
+
+const MAX_SOURCE_BYTES: usize = 4096;
+const MAX_DEPTH: u16 = 64;
 /// The parser recurses with large frames, so it gets a stack that fits any source within the two limits above.
 const PARSER_STACK: usize = 256 << 20;
 
@@ -42,6 +55,11 @@ struct Program {
     inputs: Vec<(String, Node)>,
     /// The scope's variables that it reads.
     variables: Vec<usize>,
+    members: Vec<(usize, JsonPath)>,
+    /// The last [`MEANING`] that may have changed its result.
+    meaning: u32,
+    warnings: Vec<String>,
+    mismatch: Mismatch,
 }
 
 impl Expr {
@@ -64,13 +82,25 @@ impl Expr {
         }
     }
 
+    /// An expression on one event that gives a number, or text that may hold one.
+    pub fn quantity(source: &str) -> Result<Self, String> {
+        let expr = Self::compile(source, &Scope::event())?;
+        match &expr.0.result {
+            Type::Number | Type::Text | Type::Any => Ok(expr),
+            Type::Bool => {
+                Err(format!("`{0}` gives a boolean, where a number is needed; write `{0} ? 1 : 0`", source.trim()))
+            }
+            other => Err(format!("`{}` gives {other}, where a number is needed", source.trim())),
+        }
+    }
+
     /// An expression of any type.
     pub fn compile(source: &str, scope: &Scope) -> Result<Self, String> {
         if source.trim().is_empty() {
             return Err("the expression is empty".into());
         }
-        if source.len() > LONGEST_SOURCE {
-            return Err(format!("the expression is longer than {LONGEST_SOURCE} bytes; move long lists to `params`"));
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(format!("the expression is longer than {MAX_SOURCE_BYTES} bytes; move long lists to `params`"));
         }
         std::thread::scope(|threads| {
             let compile = || lower::program(source, &parse(source)?, scope);
@@ -91,23 +121,70 @@ impl Expr {
         self.holds(Input { events: [Some(left), Some(right)], variables: &|_| key.into() })
     }
 
+    /// Evaluates a condition. The error says why it has no answer.
     pub fn holds(&self, input: Input<'_, '_>) -> Result<bool, String> {
         self.evaluate(input)?.truth()
     }
 
+    /// Evaluates an expression of any type. The error says why it has no value.
     pub fn evaluate<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Result<Value<'a>, String> {
-        eval::run(&self.0.root, input)
+        eval::run(&self.0.root, input, &self.0.mismatch)
+    }
+
+    /// Like [`Self::evaluate`], but it gives null if it needs something that is missing.
+    pub fn find<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Result<Value<'a>, String> {
+        match self.evaluate(input) {
+            Err(cause) if cause.ends_with("` has no value") || cause.ends_with("` is missing") => Ok(Value::Null),
+            outcome => outcome,
+        }
+    }
+
+    /// The parts of its scope's documents that it reads: each a document's number and a path. They are asked for as
+    /// variables, numbered on from the scope's own.
+    pub fn members(&self) -> &[(usize, JsonPath)] {
+        &self.0.members
+    }
+
+    /// Whether it reads this name by itself.
+    pub fn names(&self, name: &str) -> bool {
+        self.0.inputs.iter().any(|(written, _)| written == name)
     }
 
     /// Each name and field that the expression reads, with its value; null where it has none.
     pub fn inputs<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Vec<(&'a str, Value<'a>)> {
         let inputs = self.0.inputs.iter();
-        inputs.map(|(name, node)| (name.as_str(), eval::run(node, input).unwrap_or(Value::Null))).collect()
+        let value = |node| eval::run(node, input, &self.0.mismatch).unwrap_or(Value::Null);
+        inputs.map(|(name, node)| (name.as_str(), value(node))).collect()
+    }
+
+    /// Each name and field that the expression reads, as it is written.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.0.inputs.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Text such as `"502"` that it, or a clone of it, has tested for equality with a number since the last call.
+    pub fn take_text_vs_number(&self) -> Option<String> {
+        self.0.mismatch.take()
     }
 
     /// Whether it reads this variable of its scope.
     pub fn reads(&self, variable: usize) -> bool {
         self.0.variables.contains(&variable)
+    }
+
+    /// How many of the first items of this variable, a list, decide its result; `usize::MAX` if any may.
+    pub fn items_read(&self, variable: usize) -> usize {
+        items::items_read(&self.0.root, variable)
+    }
+
+    /// The last [`MEANING`] that may have changed its result. It is 0 for most expressions.
+    pub fn meaning(&self) -> u32 {
+        self.0.meaning
+    }
+
+    /// What is allowed in it, but may not do what its author meant.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
     }
 }
 
@@ -118,27 +195,38 @@ impl fmt::Display for Expr {
 }
 
 fn parse(source: &str) -> Result<cel::IdedExpr, String> {
-    let parser = cel::parser::Parser::new().max_recursion_depth(DEEPEST).error_recovery_limit(1);
-    parser.parse(source).map_err(|errors| {
-        let Some(first) = errors.errors.first() else { return "syntax error".into() };
-        let cause = first.msg.trim_start_matches("Syntax error: ");
-        let cause = cause.split(" expecting {").next().unwrap_or(cause);
-        let words = || source.split_whitespace();
-        let hint = match () {
-            () if cause.to_lowercase().contains("recursion") => return too_deep(),
-            () if cause.contains("has()") => "; has() takes a field, so for a plain name write `value != null`",
-            () if words().any(|word| word == "=") => "; write == to compare",
-            () if words().any(|word| ["and", "or", "not"].contains(&&*word.to_lowercase())) => "; write &&, || and !",
-            () => "",
-        };
-        if cause.contains("<EOF>'") && hint.is_empty() {
-            format!("syntax error: `{}` ends too early", source.trim())
-        } else {
-            format!("syntax error at column {} of `{}`: {cause}{hint}", first.pos.1, source.trim())
-        }
+    let parser =
+        cel::parser::Parser::new().max_recursion_depth(MAX_DEPTH).error_recovery_limit(1).enable_optional_syntax(true);
+    parser.parse(source).map_err(|errors| match errors.errors.first() {
+        Some(first) => syntax_error(source.trim(), first.pos.1, &first.msg),
+        None => "syntax error".into(),
     })
 }
 
+/// Rewords the parser's message, with a hint for the usual mistakes.
+fn syntax_error(source: &str, column: isize, message: &str) -> String {
+    let cause = message.trim_start_matches("Syntax error: ");
+    let cause = cause.split(" expecting {").next().unwrap_or(cause);
+    if cause.to_lowercase().contains("recursion") {
+        return too_deep();
+    }
+    let has_word = |wanted: &str| source.split_whitespace().any(|word| word.eq_ignore_ascii_case(wanted));
+    let hint = if cause.contains("has()") {
+        "; has() takes a field, so for a plain name write `value != null`"
+    } else if cause.contains("token recognition") && cause.contains('\\') {
+        r"; for backslashes, write a raw string such as r'\d+'"
+    } else if has_word("=") {
+        "; write == to compare"
+    } else if has_word("and") || has_word("or") || has_word("not") {
+        "; write &&, || and !"
+    } else if cause.contains("<EOF>'") {
+        return format!("syntax error: `{source}` ends too early");
+    } else {
+        ""
+    };
+    format!("syntax error at column {column} of `{source}`: {cause}{hint}")
+}
+
 fn too_deep() -> String {
-    format!("the expression is nested more than {DEEPEST} deep")
+    format!("the expression is nested more than {MAX_DEPTH} deep")
 }

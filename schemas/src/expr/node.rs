@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use regex::Regex;
 
 use super::Value;
 use super::functions::{Function, Networks};
 use super::operators::Operator;
+use super::pattern::Pattern;
 use crate::path::Path;
 
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Constant(Value<'static>),
     Variable(usize),
-    /// The item of an enclosing macro, counted from the outermost.
+    /// The variable of an enclosing macro or `cel.bind`, counted from the outermost.
     Item(usize),
     /// A part of the first or second event.
     Event(usize, Part),
@@ -24,8 +24,14 @@ pub(super) enum Node {
     Get(Box<[Node; 2]>),
     /// Whether a `Get` or an `Event` finds something other than null.
     Has(Box<Node>),
-    List(Vec<Node>),
-    Map(Vec<[Node; 2]>),
+    /// What a `Get` or an `Event` finds, or else null. An optional value is its value, or null if it has none.
+    Optional(Box<Node>),
+    /// The first operand, or the second if the first is null.
+    OrElse(Box<[Node; 2]>),
+    /// `cel.bind`: the second operand, with the first as the innermost `Item`.
+    Bind(Box<[Node; 2]>),
+    List(Vec<Element>),
+    Map(Vec<(Node, Element)>),
     Not(Box<Node>),
     /// `||` or `&&`: the first operand that is `decisive` gives the result, even beside an error.
     Logic {
@@ -35,10 +41,28 @@ pub(super) enum Node {
     Choose(Box<[Node; 3]>),
     Binary(Operator, Box<[Node; 2]>),
     Call(&'static Function, Vec<Node>),
-    Matches(Box<Node>, Regex),
+    Matches(Box<Node>, Box<Pattern>),
+    /// `matches` with a pattern that is not a constant.
+    MatchesComputed(Box<[Node; 2]>),
     InNetworks(Box<Node>, Arc<Networks>),
     InTexts(Box<Node>, Arc<HashSet<String>>),
+    /// `in` a constant list of numbers, which is sorted.
+    InNumbers(Box<Node>, Arc<[Value<'static>]>),
     Macro(Box<Macro>),
+}
+
+impl Node {
+    pub fn constant(&self) -> Option<&Value<'static>> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+}
+
+/// An item of a list, or a value of a map, as it is written.
+#[derive(Clone, Debug)]
+pub(super) struct Element {
+    pub node: Node,
+    /// Written with `?`: it is left out if it has no value.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Debug)]

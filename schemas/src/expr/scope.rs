@@ -5,23 +5,33 @@ use std::sync::Arc;
 
 use super::Value;
 
+/// What is known of a value before an expression runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
     /// Known only when the expression runs.
     Any,
+    /// `null`.
     Null,
+    /// True or false.
     Bool,
+    /// An integer or a double.
     Number,
+    /// A string.
     Text,
+    /// A timestamp.
     Time,
+    /// A length of time.
     Duration,
+    /// A list with items of this type.
     List(Arc<Type>),
+    /// A map whose keys are not known.
     Map,
     /// A map with just these fields. Reading one that is null is an error, as it is for a variable.
     Record(Arc<[(String, Type)]>),
 }
 
 impl Type {
+    /// A list with items of this type.
     pub fn list(item: Self) -> Self {
         Self::List(Arc::new(item))
     }
@@ -65,13 +75,15 @@ pub(super) enum Binding {
     Event(usize),
     /// The field of this name in the input's first event.
     Field,
+    /// JSON, of which only the parts that are named get read.
+    Document(usize),
 }
 
 /// A later name hides an earlier one.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub(super) names: Vec<(String, Binding)>,
-    variables: usize,
+    pub(super) variables: usize,
 }
 
 pub(super) const EVENT_FIELDS: [&str; 9] =
@@ -97,6 +109,13 @@ impl Scope {
         self.variables += 1;
     }
 
+    /// Adds a name for some JSON. Documents are numbered from 0. See [`Expr::members`](super::Expr::members).
+    pub fn document(&mut self, name: &str) {
+        let number = self.names.iter().filter(|(_, binding)| matches!(binding, Binding::Document(_))).count();
+        self.names.push((name.into(), Binding::Document(number)));
+    }
+
+    /// Adds a name whose value is known now.
     pub fn constant(&mut self, name: &str, value: Value<'static>) {
         self.names.push((name.into(), Binding::Constant(value)));
     }

@@ -60,6 +60,87 @@ fn true_expressions() {
 }
 
 #[test]
+fn durations_and_types_follow_cel() {
+    for source in [
+        "duration('1h30m').getHours() == 1 && duration('1h30m').getMinutes() == 90",
+        "duration('-1m30.5s').getSeconds() == -90 && duration('1.234s').getMilliseconds() == 234",
+        "duration('2500.4µs') == duration('3ms') && duration('1000us') == duration('1000000ns')",
+        "timestamp('2023-12-25T12:00:00.500Z').getMilliseconds() == 500",
+        "(timestamp(time) - timestamp('2025-03-01T09:00:00Z')).getMinutes() == 61",
+        "string(duration('1h30m')) == '5400s' && string(duration('-1m1ms')) == '-60.001s'",
+        "type(timestamp(time)) == google.protobuf.Timestamp && type(duration('1s')) == google.protobuf.Duration",
+        "string(type(duration('1s'))) == 'google.protobuf.Duration'",
+        "type(timestamp(time)) == 'timestamp' && 'duration' != type(timestamp(time))",
+    ] {
+        assert_eq!(test(source, None), Ok(true), "{source}");
+    }
+}
+
+#[test]
+fn bindings_and_optional_values() {
+    for source in [
+        "cel.bind(a, 'x', cel.bind(b, a + 'y', a + b)) == 'xxy' && cel.bind(time, 1, time) == 1",
+        "cel.bind(unread, body.missing, true) && [1, 2].all(x, cel.bind(y, x * 2, [y].all(z, z > x)))",
+        "body.?result.orValue('ok') == 'fail' && body.?missing.orValue(7) == 7 && body.?none.orValue(7) == 7",
+        "body.?no.such[3].field.orValue(1) == 1 && body.items[?1].price.orValue(0) == 4",
+        "body.items[?1 + 1].price.orValue(0) == 0 && body[?'res' + 'ult'].hasValue() && !attributes.?x.hasValue()",
+        "body.?a.or(body.?result).value() == 'fail' && !body.?a.or(body.?b).c.hasValue()",
+        "location.?city.orValue('?') == '?' && value.orValue(1) == 1 && body.?result.orValue(1 / 0) == 'fail'",
+        "[?body.?a, ?body.?result, ?optional.none()] == ['fail'] && {?'a': body.?a, ?'b': optional.of(1)} == {'b': 1}",
+        "body.?result.optMap(r, r.size()).orValue(0) == 4 && body.?a.optMap(r, r.size()).orValue(0) == 0",
+        "body.?items.optFlatMap(i, i[?5]).orValue(0) == 0 && body.?a == optional.none()",
+        "!optional.ofNonZeroValue('').hasValue() && optional.ofNonZeroValue([0]).hasValue()",
+        "body.items.map(i, i.?tax.orValue(1)) == [1, 1]",
+    ] {
+        assert_eq!(test(source, None), Ok(true), "{source}");
+    }
+}
+
+#[test]
+fn formats_numbers_and_lists() {
+    for source in [
+        "'%s is %d%% at %.1f, %f'.format([principal, 5, 90.25, 1]) == 'ann is 5% at 90.2, 1.000000'",
+        "'%e %.1e %.0f'.format([1052.032911275, -0.00314, 2.5]) == '1.052033e+03 -3.1e-03 2'",
+        "'%x %X %x %o %b %b'.format([-255, 255, 'hi', 8, 5, true]) == '-ff FF 6869 10 101 1'",
+        "'%s'.format([[1, 2.5, 'a', null, {'b': 1, 'a': duration('1m')}]]) == '[1, 2.5, a, null, {a: 60s, b: 1}]'",
+        "'%f %s'.format([double('-inf'), double('nan')]) == '-Infinity NaN'",
+        "pow(3, 39) == 4052555153018976267 && math.pow(2, -1) == 0.5 && pow(10, 30) > 9e29 && pow(9, 0.5) == 3",
+        "log(1) == 0 && log(1000, 10) == 3 && math.log(8, 2) == 3 && abs(log(2.718281828) - 1) < 1e-9",
+        "[3, 1.5, 2u].sort() == [1.5, 2, 3] && ['b', 'a'].sort() == ['a', 'b'] && [].sort() == []",
+        "[2, 1, 2.0, 'a', 'a', [1], [1.0], {'a': 1}, {'a': 2}].distinct() == [2, 1, 'a', [1], {'a': 1}, {'a': 2}]",
+        "body.n in [3, 9007199254740993, 0.5] && !(body.n in [9007199254740992.0]) && !(body.result in [1])",
+        "['^x', '^y', '^z', 'a', 'b', 'c', 'd', 'e', 'g', 'h', r'^\\w+$'].filter(p, 'f'.matches(p)).size() == 1",
+    ] {
+        assert_eq!(test(source, None), Ok(true), "{source}");
+    }
+}
+
+#[test]
+fn only_what_was_corrected_has_a_later_meaning() {
+    let meaning = |source: &str| Expr::per_event(source).unwrap().meaning();
+    for source in [
+        r"principal.matches(r'^\w+$')",
+        "principal.matches(body.pattern)",
+        "string(duration('90s')) == '1m30s'",
+        "[duration('1s'), 1].exists(x, string(x) == '1s')",
+        "type(timestamp(time)) in ['timestamp']",
+        "dyn(duration('1h')).getHours() == 1",
+    ] {
+        assert_eq!(meaning(source), 1, "{source}");
+    }
+    for source in [
+        "value > 80 && principal.matches('^[a-z]+$')",
+        r"principal.matches(r'(?x) \w')",
+        "timestamp(time).getHours() > 8 && string(body.code) == '7' && type(body.code) == int",
+        "string(timestamp(time)) > '2025' && type(timestamp(time)) == 'timestamp'",
+        "body.items.exists(x, string(x) == '1s')",
+    ] {
+        assert_eq!(meaning(source), 0, "{source}");
+    }
+    assert!(Expr::per_event("principal.matches('(?x) a')").unwrap().warnings()[0].contains("is not RE2"));
+}
+
+#[test]
 fn what_has_no_answer_is_an_error() {
     for (source, cause) in [
         ("value > 80", "`value` has no value"),
@@ -72,6 +153,11 @@ fn what_has_no_answer_is_an_error() {
         ("1 / (time - time) > 0", "division by zero"),
         ("body.items[1 + 1].price > 0", "no item 2"),
         ("inCidr(principal, ['10.0.0.0/8'])", "not an IP address"),
+        ("cel.bind(x, body.missing, x > 1)", "`body.missing` is missing"),
+        ("body.?missing.value() > 1", "has no value"),
+        ("[1, body.result].sort() == []", "have no order"),
+        ("'%d'.format([body.result]) == ''", "not a number"),
+        ("body.result.matches(body.result + '(')", "bad regular expression"),
     ] {
         let error = test(source, None).unwrap_err();
         assert!(error.contains(cause), "{source}: {error}");
@@ -101,6 +187,13 @@ fn mistakes_are_refused() {
         ("principal.matches('(a{1000}){1000}')", "regular expression"),
         ("inCidr(principal, ['10.0.0.0/33'])", "10.0.0.0/33"),
         ("timestamp(time).getHours('Mars/Base') > 1", "Mars/Base"),
+        ("duration('1h').getHours('UTC') > 1", "no time zone"),
+        (r"principal.matches('\d')", "raw string"),
+        ("'%q'.format([1]) == ''", "after `%`"),
+        ("'%d %d'.format([value]) == ''", "takes 2 values"),
+        ("cel.bind(a.b, 1, true)", "plain word"),
+        ("body.?a.orValue() == 1", "orValue(0)"),
+        ("body.?a.orvalue(1) == 1", "did you mean `orValue`"),
     ] {
         let error = Expr::per_event(source).unwrap_err();
         assert!(error.contains(cause), "{source}: {error}");
@@ -126,6 +219,8 @@ fn work_is_bounded() {
         format!("size([1]{}) > 0", ".map(x, [x, x])".repeat(40)),
         format!("size(['aaaaaaaa']{}) > 0", ".map(x, x.replace('a', x))".repeat(8)),
         format!("size([1]{}) > 0", ".map(x, [[[[[[[[[[x]]]]]]]]]])".repeat(20)),
+        format!("cel.bind(x, 'ab', {}x == ''{})", "cel.bind(x, x + x + x + x, ".repeat(14), ")".repeat(14)),
+        format!("size(['ab']{}) > 0", ".map(x, '%x'.format([x + x]))".repeat(14)),
     ] {
         assert!(test(&source, None).unwrap_err().contains("steps"), "{source}");
     }

@@ -8,37 +8,46 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::Type;
+use super::budget::BYTES_PER_STEP;
 use crate::packed::Datum;
 use crate::path::Field;
 use crate::span::Span;
-use crate::{Millis, zone};
+use crate::{Millis, time::zone};
 
-/// How many bytes of text count as one step of work.
-pub(super) const BYTES_PER_STEP: usize = 16;
-const DEEPEST_VALUE: usize = 100;
+const MAX_VALUE_DEPTH: usize = 100;
 
+/// The value of an expression or a part of one. Text may be borrowed from an event.
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
+    /// No value.
     Null,
+    /// True or false.
     Bool(bool),
     /// Any signed or unsigned 64-bit integer.
     Int(i128),
+    /// A number that need not be whole.
     Double(f64),
+    /// A string.
     Text(Cow<'a, str>),
+    /// A timestamp.
     Time(Millis),
+    /// A length of time.
     Duration(Millis),
+    /// A list.
     List(Arc<[Value<'static>]>),
     /// Sorted by key: see [`Value::map`].
     Map(Arc<[(Value<'static>, Value<'static>)]>),
 }
 
 impl Value<'static> {
+    /// A map of these keys and values.
     pub fn map(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by(|(a, _), (b, _)| a.key_order(b));
         Self::Map(entries.into())
     }
 
+    /// A list of these items.
     pub fn list<'a>(items: impl IntoIterator<Item = Value<'a>>) -> Self {
         Self::List(items.into_iter().map(Value::into_owned).collect())
     }
@@ -50,6 +59,7 @@ impl Value<'static> {
 }
 
 impl<'a> Value<'a> {
+    /// Copies the text that it borrows.
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,
@@ -68,6 +78,11 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn borrowed(&self) -> Value<'_> {
         if let Self::Text(text) = self { Value::Text(Cow::Borrowed(text)) } else { self.clone() }
+    }
+
+    /// What a path found. A number that no double can hold is null.
+    pub fn of_field(field: Field<'a>) -> Self {
+        Self::from_field(field).unwrap_or(Self::Null)
     }
 
     pub(super) fn from_field(field: Field<'a>) -> Result<Self, String> {
@@ -123,6 +138,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Its number as a double. `None` if it is no number.
     pub fn number(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
@@ -192,7 +208,7 @@ impl<'a> Value<'a> {
     /// The steps that it takes to read all of it. `usize::MAX` if it is nested too deep.
     #[inline]
     pub fn weight(&self) -> usize {
-        self.weight_within(DEEPEST_VALUE)
+        self.weight_within(MAX_VALUE_DEPTH)
     }
 
     fn weight_within(&self, depth: usize) -> usize {

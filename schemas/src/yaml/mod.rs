@@ -1,5 +1,6 @@
 //! Reading YAML files, with errors that give the file, the line and a suggestion, and never quote a line.
 
+mod explain;
 mod outline;
 mod variables;
 
@@ -10,14 +11,14 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
+use self::explain::explain;
 pub use self::outline::Outline;
 pub use self::variables::expand;
-use crate::error::closest;
 use crate::{Error, Result};
 
-const LARGEST_FILE: u64 = 16 << 20;
-/// A misplaced key under one of these may well be a secret.
-const SECRET_HOLDERS: [&str; 5] = ["tokens", "webhook", "alertmanager", "properties", "headers"];
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// More than fit the 8 MiB of a workflow, at two bytes each.
+const MAX_VALUES: usize = 4_200_000;
 
 /// Reads a text file: UTF-8 with or without a BOM, or UTF-16 with one.
 pub fn read_text(path: &Path) -> Result<String> {
@@ -25,8 +26,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     let file = std::fs::File::open(path).map_err(unreadable)?;
     let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut bytes = Vec::new();
-    decoder.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > LARGEST_FILE {
+    decoder.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::usage(format!("{} is larger than 16 MiB", path.display())).hint("is it the right file?"));
     }
     let is_text = |chunk: &std::str::Utf8Chunk<'_>| chunk.invalid().is_empty() && !chunk.valid().contains('\0');
@@ -47,7 +48,16 @@ pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
         return Err(error_at(name, span.start.line(), "", "YAML takes a leading ! for a tag")
             .hint("put the whole value in quotes"));
     }
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    // The library's limits on what aliases may repeat stay. Those on what is written out are raised to fit long lists.
+    let budget = serde_saphyr::budget! {
+        max_nodes: MAX_VALUES,
+        max_events: 3 * MAX_VALUES,
+        max_aliases: MAX_VALUES,
+        max_anchors: MAX_VALUES,
+        max_merge_keys: MAX_VALUES,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| explain(name, text, &error))
 }
 
@@ -55,82 +65,6 @@ pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
 pub fn error_at(name: impl Display, line: usize, setting: &str, problem: impl Display) -> Error {
     let separator = if setting.is_empty() { "" } else { ": " };
     Error::usage(format!("{name}:{line}: {setting}{separator}{problem}"))
-}
-
-/// Whether the indentation, or what follows the key's colon, holds a space that YAML takes for text.
-fn has_false_space(line: &str) -> bool {
-    let is_false = |c: char| c.is_whitespace() && !c.is_ascii();
-    let content = line.trim_start_matches([' ', '-']);
-    let after_key = content.split_once(':').filter(|_| !content.starts_with('#'));
-    content.starts_with(is_false) || after_key.is_some_and(|(_, value)| value.starts_with(is_false))
-}
-
-fn explain(name: &str, text: &str, error: &serde_saphyr::Error) -> Error {
-    use serde_saphyr::Error as Yaml;
-
-    let (line, column) = error.location().map_or((1, 1), |at| (at.line().max(1) as usize, at.column() as usize));
-    // Pasted from a web page, it looks like a space, and YAML may notice only on the next line.
-    let mut near = (1..).zip(text.lines()).take(line).skip(line.saturating_sub(2));
-    if let Some((line, _)) = near.find(|(_, text)| has_false_space(text)) {
-        return error_at(name, line, "", "this line has a no-break or wide space where YAML needs a plain one")
-            .hint("type the spaces of this line again");
-    }
-    if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
-        return error_at(name, 1, "", "the file is empty").hint("fill it in, or remove it");
-    }
-    let outline = Outline::of(text);
-    let setting = outline.setting_at(line, column);
-    let holds_secrets = |setting: &str| setting.split(['.', '[']).any(|part| SECRET_HOLDERS.contains(&part));
-    let at = |problem: &dyn Display| error_at(name, line, setting, problem);
-    let unknown = |what: &str, typed: &str, known: &[&str], setting: &str| {
-        let guess = closest(typed, known.iter().copied());
-        let quoted = if guess.is_none() && holds_secrets(setting) { String::new() } else { format!(" `{typed}`") };
-        error_at(name, line, setting, format!("unknown {what}{quoted}")).hint(match guess {
-            Some(_) if typed.contains(':') => "put a space after the colon".into(),
-            Some(guess) => format!("did you mean `{guess}`?"),
-            None => format!("write one of: {}", known.join(", ")),
-        })
-    };
-    match error.original_error() {
-        Yaml::SerdeUnknownField { field, expected, .. } => {
-            let parent = setting.strip_suffix(field.as_str()).unwrap_or(setting);
-            unknown("key", field, expected, parent.trim_end_matches('.'))
-        }
-        Yaml::SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected, setting),
-        Yaml::SerdeMissingField { field, .. } => {
-            error_at(name, line, "", format!("`{field}` is missing")).hint(format!("add `{field}: ...` there"))
-        }
-        Yaml::SerdeInvalidType { expected, .. } | Yaml::SerdeInvalidValue { expected, .. } => {
-            at(&"wrong kind of value").hint(format!("write {expected}"))
-        }
-        Yaml::Unexpected { expected, .. } => at(&"wrong kind of value").hint(match *expected {
-            shape if shape.contains("mapping") => "write keys with their values, such as {key: value}",
-            shape if shape.contains("sequence") => "write a list: [a, b], or lines that start with `- `",
-            _ => "write a single value; put text that starts with { or [ in quotes",
-        }),
-        Yaml::ExternallyTaggedEnumExpectedScalarOrMapping { .. } => at(&"is a list").hint("write a single value"),
-        Yaml::InvalidBooleanStrict { .. } | Yaml::InvalidScalar { ty: "boolean", .. } => {
-            at(&"not a boolean").hint("write true or false")
-        }
-        Yaml::InvalidScalar { ty, .. } => at(&"not a valid number").hint(match ty.as_bytes().first() {
-            Some(b'u') => "write a whole number, not negative and within the setting's range",
-            Some(b'i') => "write a whole number",
-            _ => "write a number",
-        }),
-        Yaml::NullIntoString { .. } => at(&"no value").hint("give it a value, or leave the key out"),
-        Yaml::DuplicateMappingKey { .. } => at(&"this key is given twice").hint("keep one of them"),
-        Yaml::MultipleDocuments { .. } => {
-            error_at(name, line, "", "a second YAML document starts here").hint("keep one document in a file")
-        }
-        Yaml::Message { msg, .. } => at(msg),
-        other => {
-            let rendered = other.to_string();
-            let problem = rendered.split(" at line ").next().unwrap_or_default();
-            error_at(name, line, "", problem).hint(
-                "check the indentation (spaces only), and put text that holds `: ` or starts with ! * & in quotes",
-            )
-        }
-    }
 }
 
 /// Makes a type with `FromStr` and `Display` a string in settings and in their JSON Schemas.
@@ -180,6 +114,60 @@ mod tests {
         assert_eq!(problem("b: [x\u{a0}y]\na: x\n"), "f:2: a: not a valid number");
         let File { a, b } = parse("f", "a: 1\nb: [x\u{a0}y]\n").unwrap();
         assert_eq!((a, b), (1, vec!["x\u{a0}y".into()]));
+    }
+
+    #[test]
+    fn a_hint_fits_what_was_written() {
+        #[derive(Debug, Default, serde::Deserialize)]
+        #[serde(default)]
+        struct File {
+            id: u32,
+            share: f64,
+            shadow: bool,
+            r#type: String,
+            message: String,
+            names: Vec<String>,
+        }
+        for (text, hint) in [
+            ("id: \"10001\"", "remove the quotes"),
+            ("share: '0.5'", "remove the quotes"),
+            ("shadow: 'true'", "remove the quotes"),
+            ("shadow: 'yes'", "write true or false"),
+            ("id: 007", "without the zeros"),
+            ("id: 10,001", "only digits"),
+            ("id: 5000000000", "write a whole number from 0 to 4294967295"),
+            ("id: 'boiler'", "write a whole number"),
+            ("type: [a, b]", "one workflow for each type"),
+            ("type:\n  - a\n  - b", "one workflow for each type"),
+            ("id: [1, 2]", "write one value, not a list"),
+            ("message:\n  - a", "write one value, not a list"),
+            ("message: {a: b}", "write one value, not keys"),
+            ("message:\n  a: b", "write one value, not keys"),
+            ("names: [[a]]", "write one value, not a list"),
+            ("message: {key}", "put the text in quotes"),
+            ("message: {key} is at {avg:.1}", "put the text in quotes"),
+            ("message: [1, 2].exists(x, x > 1)", "put the text in quotes"),
+            ("message: \"a.matches(r'\\d')\"", "single quotes"),
+        ] {
+            let error = parse::<File>("f", text).unwrap_err();
+            assert!(error.hint.as_ref().is_some_and(|given| given.contains(hint)), "{text}: {error:?}");
+        }
+    }
+
+    #[test]
+    fn long_lists_are_read_and_limits_are_named() {
+        let numbers: Vec<u8> = parse("f", &format!("[{}1]", "1,".repeat(250_000))).unwrap();
+        assert_eq!(numbers.len(), 250_001);
+        let aliased: Vec<u8> = parse("f", &format!("[&a 1{}]", ", *a".repeat(200))).unwrap();
+        assert_eq!(aliased, [1; 201]);
+
+        let problem = |text: &str| parse::<serde::de::IgnoredAny>("f", text).unwrap_err().message;
+        assert!(problem(&format!("{}{}", "[".repeat(70), "]".repeat(70))).contains("nested"));
+        let mut bomb = format!("a0: &a0 [{}]\n", ["x"; 10].join(","));
+        for level in 1..9 {
+            bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 10].join(","));
+        }
+        assert!(problem(&bomb).contains("aliases"), "{}", problem(&bomb));
     }
 
     #[test]

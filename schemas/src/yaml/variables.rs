@@ -24,8 +24,10 @@ pub fn expand(name: &str, text: &str, lookup: &dyn Fn(&str) -> Option<String>) -
     super::parse::<serde::de::IgnoredAny>(name, &masked)?;
     let fill = |scalar: &str| -> Result<String> {
         let parts = scalar.split(MARK).enumerate().map(|(place, part)| {
-            let reference =
-                part.parse().ok().filter(|_| place % 2 == 1).and_then(|number: usize| references.get(number));
+            if place % 2 == 0 {
+                return Ok(part.into());
+            }
+            let reference = part.parse().ok().and_then(|number: usize| references.get(number));
             let Some(Reference { name: variable, fallback, line }) = reference else { return Ok(part.into()) };
             let value = lookup(variable).filter(|value| !value.is_empty() || fallback.is_none());
             value.or(fallback.map(String::from)).ok_or_else(|| {

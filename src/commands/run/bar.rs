@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_runtime::live::Handle;
+use weir_runtime::worker::Handle;
 
 use crate::output::{Bar, grouped};
 

@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use weir_console::Server;
-use weir_runtime::live::{self, Handle, Options};
-use weir_runtime::shards::Stage;
+use weir_runtime::checkpoint::topology::Stage;
+use weir_runtime::worker::{Handle, Options};
 use weir_schemas::Error;
 
 use super::Common;
@@ -19,16 +19,19 @@ use crate::signals;
 
 #[derive(Args)]
 pub struct Run {
-    /// Files of events, or - for standard input [default: the configured source]
+    /// Files of JSON, CSV or Parquet, or - for standard input [default: the configured source]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// A workflow file, or a folder of them [default: the configured one, or ./workflows]
     #[arg(long, value_name = "PATH")]
     workflows: Option<PathBuf>,
+    /// Take the events of all the files in event-time order, as for an export that is newest first
+    #[arg(long)]
+    sort: bool,
     /// When the last file ends, leave the open windows open for the next run
     #[arg(long)]
     keep_open: bool,
-    /// Stop once Kafka has been read to its end
+    /// Stop once the brokers have been read to their end
     #[arg(long)]
     until_caught_up: bool,
     /// In a cluster: do only this part of the work
@@ -53,6 +56,10 @@ enum Role {
 
 impl Run {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if self.sort && self.files.is_empty() {
+            Err(Error::usage("--sort needs files, since it reads all its input before it takes any")
+                .hint("name them, or `-` for standard input"))?;
+        }
         let mut config = self.common.config()?;
         if let Some(workflows) = self.workflows {
             if !workflows.exists() {
@@ -69,6 +76,7 @@ impl Run {
             data: self.common.data.clone(),
             flags: self.common.flags(),
             files: self.files,
+            sort: self.sort,
             keep_open: self.keep_open,
             until_caught_up: self.until_caught_up,
             listening: server.is_some(),
@@ -81,7 +89,7 @@ impl Run {
         let stopper = handle.clone();
         signals::on_stop(move || stopper.stop())?;
         let bar = bar::show(handle.clone());
-        let outcome = live::run(&config, &options, &handle);
+        let outcome = weir_runtime::run::run(&config, &options, &handle);
         drop((bar, server));
         let report = outcome?;
         report::print(&report, &config, &self.common, started.elapsed())?;

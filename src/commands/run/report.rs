@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use weir_runtime::counts::Counts;
-use weir_runtime::live::Report;
-use weir_runtime::lookup::Subject;
+use serde::Serialize;
+use weir_runtime::checkpoint::counts::Counts;
+use weir_runtime::notes::{Kind, Note};
+use weir_runtime::query::lookup::RowKind;
+use weir_runtime::worker::Report;
 use weir_schemas::Error;
 use weir_schemas::config::{Config, TooLate};
-use weir_schemas::zone::iso;
+use weir_schemas::time::zone::iso;
 
 use crate::commands::Common;
 use crate::commands::lookup::Lookup;
@@ -17,22 +19,30 @@ use crate::output::{self, counted, grouped};
 /// A store with no more windows and alerts than this is shown whole.
 const FEW_ROWS: u64 = 40;
 
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    counts: &'a Counts,
+    notes: &'a [Note],
+}
+
 pub fn print(report: &Report, config: &Config, common: &Common, took: Duration) -> anyhow::Result<()> {
     if common.json {
-        notes(report, config, common).iter().for_each(|note| eprintln!("note: {note}"));
-        return Ok(output::json_line(&report.counts)?);
+        remarks(report, config, common).iter().for_each(|note| eprintln!("note: {note}"));
+        return Ok(output::json_line(&Summary { counts: &report.counts, notes: &report.notes })?);
     }
     output::line(summary(&report.counts, &format!(" in {:.1} s", took.as_secs_f64())))?;
     let (all, has_rows) = (&report.progress.counts, report.counts.aggregations.values().any(|counts| counts.rows > 0));
     let is_small = config.store.hbase.is_none()
         && all.aggregations.values().map(|it| it.rows).sum::<u64>() + all.alerts <= FEW_ROWS;
-    for (subject, any) in [(Subject::Windows, has_rows), (Subject::Alerts, report.counts.alerts > 0)] {
+    for (subject, any) in [(RowKind::Windows, has_rows), (RowKind::Alerts, report.counts.alerts > 0)] {
         if is_small && any {
             output::line("")?;
             Lookup::of_all(common.clone()).run(subject, None)?;
         }
     }
-    for note in notes(report, config, common) {
+    for note in report.notes.iter().map(Note::to_string).chain(remarks(report, config, common)) {
         output::line(format_args!("\nnote: {note}"))?;
     }
     if report.counts.stored > 0 && !is_small {
@@ -72,7 +82,25 @@ pub fn summary(counts: &Counts, when: &str) -> String {
     lines.join("\n")
 }
 
-fn notes(report: &Report, config: &Config, common: &Common) -> Vec<String> {
+/// Events with no value are no mistake if nothing expects one. But a first run with empty averages needs a pointer.
+fn valueless(report: &Report) -> Option<String> {
+    let (first, _) = report.valueless.first_key_value()?;
+    if report.notes.iter().any(|note| note.kind == Kind::NoValue) {
+        return None;
+    }
+    let events = counted(report.valueless.values().sum(), "event");
+    let types = match report.valueless.len() as u64 - 1 {
+        0 => format!("{first:?}"),
+        more => format!("{first:?} and {}", counted(more, "other")),
+    };
+    Some(format!(
+        "{events} of type {types} gave no value: counted, but not averaged. If they have one, give its path in \
+         weir.yaml, like `values: {{{first:?}: body.amount}}`."
+    ))
+}
+
+/// What there is to say of this run, beside the notes on its settings.
+fn remarks(report: &Report, config: &Config, common: &Common) -> Vec<String> {
     let (flags, remarks, mut notes) = (common.flags(), &report.remarks, Vec::new());
     if report.counts.rejected > 0 {
         let reasons: Vec<_> =
@@ -82,16 +110,7 @@ fn notes(report: &Report, config: &Config, common: &Common) -> Vec<String> {
             reasons.join(", ")
         ));
     }
-    for (event_type, count) in &report.valueless {
-        let advice = match config.values.contains_key(event_type) {
-            true => "Check its entry under `values` in weir.yaml.".into(),
-            false => {
-                format!("If they have one, give its path in weir.yaml, like `values: {{{event_type:?}: body.amount}}`.")
-            }
-        };
-        let events = counted(*count, "event");
-        notes.push(format!("{events} of type {event_type:?} gave no value: counted, but not averaged. {advice}"));
-    }
+    notes.extend(valueless(report));
     if let Some(windows) = &remarks.unjudged_windows {
         let (from, to) = (iso(windows.start, config.offset()), iso(windows.end, config.offset()));
         let rows = match config.time.too_late {

@@ -3,24 +3,26 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hbase_thrift::hbase::{TRowResult, TScan};
 use weir_schemas::config::{self, Layout};
 use weir_schemas::table::{Column, ColumnType, Table};
 use weir_schemas::{Error, ErrorKind, Result};
 
-use super::pool::{Pool, missing_table};
-use super::{FAMILY, Form, between, fetch};
+use super::Form;
+use super::transport::{FAMILY, Page, RawRow, Transport, missing_table};
 use crate::{changed_type, layout_name, place_of};
 
 const PAGE_ROWS: usize = 2000;
-const FIELDS: [&str; 6] = [
-    "0:COLUMN_QUALIFIER",
-    "0:DATA_TYPE",
-    "0:ENCODING_SCHEME",
-    "0:IMMUTABLE_STORAGE_SCHEME",
-    "0:IS_NAMESPACE_MAPPED",
-    "0:SALT_BUCKETS",
+const FIELDS: [&[u8]; 7] = [
+    b"COLUMN_QUALIFIER",
+    b"DATA_TYPE",
+    b"ENCODING_SCHEME",
+    b"IMMUTABLE_STORAGE_SCHEME",
+    b"IS_NAMESPACE_MAPPED",
+    b"LINK_TYPE",
+    b"SALT_BUCKETS",
 ];
+/// The `LINK_TYPE` of a row that leads from a table to one of its indexes.
+const INDEX_LINK: u8 = 1;
 /// The one-byte qualifier of the first column, which is element 1 of a packed row.
 const FIRST_QUALIFIER: u8 = 0x8b;
 
@@ -38,6 +40,7 @@ pub struct Entry {
     pub columns: Vec<Column>,
     /// Columns of a family or type that weir does not use.
     foreign: Vec<String>,
+    indexes: Vec<String>,
 }
 
 pub struct Catalog {
@@ -46,23 +49,24 @@ pub struct Catalog {
     tables: HashMap<String, Entry>,
 }
 
-fn field<'a>(row: &'a TRowResult, name: &str) -> Option<&'a [u8]> {
-    row.columns.as_ref()?.get(format!("0:{name}").as_bytes())?.value.as_deref().filter(|value| !value.is_empty())
+fn field<'a>(row: &'a RawRow, name: &str) -> Option<&'a [u8]> {
+    row.value(name.as_bytes()).filter(|value| !value.is_empty())
 }
 
 /// Phoenix's whole numbers of any width: big-endian, with the top bit flipped.
-fn number(row: &TRowResult, name: &str) -> Option<i64> {
+fn number(row: &RawRow, name: &str) -> Option<i64> {
     let (first, rest) = field(row, name)?.split_first()?;
     Some(rest.iter().fold(i64::from((first ^ 0x80) as i8), |number, byte| number << 8 | i64::from(*byte)))
 }
 
-fn read_rows(pool: &Pool, catalog: &str, schema: &str) -> Result<Vec<TRowResult>> {
+fn read_rows(transport: &dyn Transport, catalog: &str, schema: &str) -> Result<Vec<RawRow>> {
     let (mut start, mut rows) = (format!("\0{schema}\0t_").into_bytes(), Vec::new());
     loop {
-        let stop = format!("\0{schema}\0t`").into();
-        let scan = TScan { columns: Some(FIELDS.map(Vec::from).into()), ..between(start, stop) };
-        let page = fetch(pool, catalog, scan, PAGE_ROWS)?;
-        let last = page.get(PAGE_ROWS - 1).and_then(|row| row.row.clone());
+        let stop = format!("\0{schema}\0t`");
+        let keys = &start[..]..stop.as_bytes();
+        let page = transport
+            .scan(catalog, &Page { keys, family: "0", qualifiers: &FIELDS, filter: None, limit: PAGE_ROWS })?;
+        let last = page.get(PAGE_ROWS - 1).map(|row| row.key.clone());
         rows.extend(page);
         let Some(last) = last else { return Ok(rows) };
         start = [&last[..], b"\0"].concat();
@@ -70,10 +74,10 @@ fn read_rows(pool: &Pool, catalog: &str, schema: &str) -> Result<Vec<TRowResult>
 }
 
 impl Catalog {
-    pub fn read(pool: &Pool, schema: &str, namespace_mapping: bool) -> Result<Self> {
+    pub fn read(transport: &dyn Transport, schema: &str, namespace_mapping: bool) -> Result<Self> {
         // Phoenix can map users' schemas and not its own, so the catalog may have either name.
         let [likely, other] = if namespace_mapping { [':', '.'] } else { ['.', ':'] };
-        let read = |separator| read_rows(pool, &format!("SYSTEM{separator}CATALOG"), schema);
+        let read = |separator| read_rows(transport, &format!("SYSTEM{separator}CATALOG"), schema);
         let rows = match read(likely) {
             Err(error) if error.kind == ErrorKind::Usage => read(other).map_err(|_| error)?,
             rows => rows?,
@@ -82,7 +86,7 @@ impl Catalog {
         let mut columns: HashMap<String, BTreeMap<Vec<u8>, Column>> = HashMap::new();
         for row in &rows {
             // Tenant, schema, table, and then for a column its name and family.
-            let key = String::from_utf8_lossy(row.row.as_deref().unwrap_or_default());
+            let key = String::from_utf8_lossy(&row.key);
             let mut parts = key.split('\0').skip(2);
             let [table, name, family] = [(); 3].map(|()| parts.next().unwrap_or_default());
             let entry = tables.entry(table.into()).or_default();
@@ -94,6 +98,7 @@ impl Catalog {
             };
             match (name, family, kind) {
                 ("", "", _) => entry.describe(row, schema, table),
+                ("", index, _) if field(row, "LINK_TYPE") == Some(&[INDEX_LINK]) => entry.indexes.push(index.into()),
                 ("", _, _) => {}
                 (_, "", Some(ColumnType::Text)) => entry.key.push(name.into()),
                 (_, FAMILY, Some(kind)) => {
@@ -109,7 +114,7 @@ impl Catalog {
         for (table, entry) in &mut tables {
             entry.arrange(columns.remove(table).unwrap_or_default());
         }
-        Ok(Self { schema: schema.into(), address: pool.addresses(), tables })
+        Ok(Self { schema: schema.into(), address: transport.addresses(), tables })
     }
 
     /// The entry of a table, if it has the form that the configuration gives it.
@@ -122,8 +127,9 @@ impl Catalog {
         };
         let form = Form::from(hbase).of(table);
         let misfit = table.columns.iter().any(|column| entry.foreign.contains(&column.name));
-        match entry.layout.filter(|_| entry.key == ["ROW"] && !misfit) {
+        match entry.layout {
             None => Err(self.foreign(table)),
+            _ if misfit || entry.key != ["ROW"] => Err(self.foreign(table)),
             Some(layout) if layout != form.layout => Err(differs("layout", &layout_name(layout))),
             _ if entry.salt != form.salt => Err(differs("salt_buckets", &entry.salt)),
             _ if entry.namespace_mapped != hbase.namespace_mapping => {
@@ -138,7 +144,8 @@ impl Catalog {
         let stored = self.tables.get(&table.name).map_or(&[][..], |entry| &entry.columns);
         let lacking = table.columns.iter().enumerate().find(|(_, column)| place_of(column, stored).is_none());
         // `weir schema` adds only measures, so a table that lacks another column is not its work.
-        if let Some((place, column)) = lacking.filter(|_| self.tables.contains_key(&table.name))
+        if let Some((place, column)) = lacking
+            && self.tables.contains_key(&table.name)
             && place < table.fixed_columns()
         {
             let cause = format!("it has no column `{}` of the right type", column.name);
@@ -157,6 +164,17 @@ impl Catalog {
         }
     }
 
+    /// Phoenix keeps an index current only for the rows that it writes itself.
+    pub fn warn_of_indexes(&self, table: &Table) {
+        let (schema, name) = (&self.schema, &table.name);
+        for index in self.tables.get(name).iter().flat_map(|entry| &entry.indexes) {
+            tracing::warn!(
+                "\"{schema}\".\"{name}\" has the Phoenix index {index}, which weir's writes do not update, so queries \
+                 that use it miss rows; drop the index"
+            );
+        }
+    }
+
     fn foreign(&self, table: &Table) -> Error {
         let (schema, name, address) = (&self.schema, &table.name, &self.address);
         Error::usage(format!("table \"{schema}\".\"{name}\" at {address} was not made by `weir schema`"))
@@ -165,7 +183,7 @@ impl Catalog {
 }
 
 impl Entry {
-    fn describe(&mut self, row: &TRowResult, schema: &str, table: &str) {
+    fn describe(&mut self, row: &RawRow, schema: &str, table: &str) {
         self.layout = match (number(row, "IMMUTABLE_STORAGE_SCHEME"), number(row, "ENCODING_SCHEME")) {
             (Some(2), Some(1)) => Some(Layout::Packed),
             (Some(1) | None, Some(0) | None) => Some(Layout::Columns),

@@ -1,10 +1,11 @@
 //! The Phoenix statements that make a configuration's tables, and bring existing ones up to date.
 
 use weir_schemas::config::{Config, Layout};
-use weir_schemas::span::SECOND;
-use weir_schemas::table::{Column, ColumnType, Role, Table, Tables};
+use weir_schemas::table::{Column, ColumnType, Table, TableRole, Tables};
+use weir_schemas::time::span::SECOND;
 
-use super::{FAMILY, Form};
+use super::Form;
+use super::transport::FAMILY;
 use crate::quoted;
 
 /// HBase's "forever". Phoenix 5.2 takes no word for it, and leaves an old TTL alone if none is given.
@@ -13,6 +14,7 @@ const FOREVER: i64 = i32::MAX as i64;
 const HEADER: &str = "\
 -- The tables of weir, for Phoenix. Safe to run again, as you should after a change of aggregations,
 -- measures, joins or retention: it adds what is missing, and sets the TTL of tables that exist.
+-- If you remove a retention, Phoenix 5.3 and later also need ALTER TABLE ... SET TTL=FOREVER.
 ";
 
 fn definition(column: &Column) -> String {
@@ -24,6 +26,11 @@ fn definition(column: &Column) -> String {
     format!("{} {kind}", quoted(&column.name))
 }
 
+/// In seconds.
+fn ttl(table: &Table) -> i64 {
+    table.retention.map_or(FOREVER, |retention| ((retention + SECOND - 1) / SECOND).clamp(1, FOREVER))
+}
+
 fn create(name: &str, table: &Table, form: Form) -> String {
     let columns: String = table.columns.iter().map(|column| format!(",\n  {}", definition(column))).collect();
     let storage = match form.layout {
@@ -33,15 +40,22 @@ fn create(name: &str, table: &Table, form: Form) -> String {
         Layout::Columns => "COLUMN_ENCODED_BYTES=0",
     };
     let mut options = vec![format!("DEFAULT_COLUMN_FAMILY='{FAMILY}'"), storage.into()];
-    // The system table holds blobs that are compressed already.
-    if table.role != Role::System {
-        let ttl = table.retention.map_or(FOREVER, |retention| ((retention + SECOND - 1) / SECOND).clamp(1, FOREVER));
-        options.push(format!("COMPRESSION='SNAPPY', DATA_BLOCK_ENCODING='FAST_DIFF', TTL={ttl}"));
+    if table.role == TableRole::System {
+        // Its blobs are compressed already. Without this setting, Phoenix makes HBase flush the deleted ones too, and
+        // keep them until a major compaction.
+        options.push(r#""phoenix.table.ttl.enabled"=false"#.into());
+    } else {
+        options.push(format!("COMPRESSION='SNAPPY', DATA_BLOCK_ENCODING='FAST_DIFF', TTL={}", ttl(table)));
+    }
+    if table.role == TableRole::Events {
+        // Its rows are never replaced, so merging its files early frees nothing. HBase's default is 3.
+        options.push(r#""hbase.hstore.compaction.min"=8"#.into());
     }
     if form.salt > 0 {
         options.push(format!("SALT_BUCKETS={}", form.salt));
     }
-    let split = if table.role == Role::Events && form.salt == 0 { "\n  SPLIT ON ('250', '500', '750')" } else { "" };
+    let split =
+        if table.role == TableRole::Events && form.salt == 0 { "\n  SPLIT ON ('250', '500', '750')" } else { "" };
     let options = options.join(",\n  ");
     format!("\nCREATE TABLE IF NOT EXISTS {name} (\n  \"ROW\" VARCHAR PRIMARY KEY{columns}\n) {options}{split};\n")
 }
@@ -57,6 +71,11 @@ pub fn ddl(config: &Config) -> String {
     for table in Tables::of(config).all() {
         let name = format!("{schema}.{}", quoted(&table.name));
         script += &create(&name, table, form.of(table));
+        // From Phoenix 5.3 on, the TTL is in the catalog, which `CREATE` leaves alone if the table exists. The
+        // statement takes seconds, so a table with no retention is spared it.
+        if table.retention.is_some() {
+            script += &format!("ALTER TABLE {name} SET TTL={};\n", ttl(table));
+        }
         // One at a time: Phoenix skips a whole statement if any of its columns exists.
         for measure in &table.columns[table.fixed_columns()..] {
             script += &format!("ALTER TABLE {name} ADD IF NOT EXISTS {};\n", definition(measure));

@@ -1,39 +1,32 @@
-//! The store in HBase, through its Thrift 1 gateways, in tables that Phoenix made and can query.
+//! The store in HBase, in tables that Phoenix made and can query.
 //!
 //! A write returns once all of it is in HBase's write-ahead log. HBase's cost is per cell and per call, so rows go
 //! sorted, in few large calls, over several connections at once.
 
+mod calls;
 mod catalog;
 mod cells;
 pub mod ddl;
 mod merge;
-mod mutations;
-mod pool;
 mod scan;
+mod transport;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hbase_thrift::hbase::{Mutation, THbaseSyncClient, TRowResult, TScan};
 use weir_schemas::config::{self, Config, Layout};
-use weir_schemas::rows::{Row, Rows};
-use weir_schemas::table::{Role, Table, Tables};
+use weir_schemas::rows::{Row, Rows, Write};
+use weir_schemas::table::{Table, TableRole, Tables};
 use weir_schemas::{Error, Millis, Result, rowkey};
 
+use self::calls::{CALL_ROWS, in_parallel};
 use self::catalog::Catalog;
 use self::cells::{Codec, STATE};
 use self::merge::Order;
-use self::pool::{Pool, Repeat};
 use self::scan::Scan;
+use self::transport::{Filter, Transport};
 use crate::{Store, Visit};
 
-const FAMILY: &str = "info";
-const CONNECTIONS: usize = 4;
-const CALL_ROWS: usize = 2000;
-const CALL_CELLS: usize = 16_000;
-const CALL_BYTES: usize = 4 << 20;
-const WARM_ROWS: usize = 32;
 const GET_ROWS: Range<usize> = 50..500;
 /// A system row may be a blob of megabytes, and its size is not known until it is read.
 const SYSTEM_READ_ROWS: usize = 8;
@@ -60,7 +53,7 @@ impl Form {
 }
 
 pub struct HBase {
-    pool: Pool,
+    transport: Box<dyn Transport>,
     catalog: Catalog,
     settings: config::HBase,
     schema: String,
@@ -70,10 +63,13 @@ pub struct HBase {
 
 impl HBase {
     pub fn open(config: &Config, settings: &config::HBase) -> Result<Self> {
-        let (pool, schema) = (Pool::new(&settings.thrift), config.store.schema.clone());
-        let catalog = Catalog::read(&pool, &schema, settings.namespace_mapping)?;
-        Tables::of(config).all().try_for_each(|table| catalog.check(table, settings))?;
-        Ok(Self { pool, catalog, settings: settings.clone(), schema, offset: config.offset() })
+        let (transport, schema) = (transport::open(settings)?, config.store.schema.clone());
+        let catalog = Catalog::read(&*transport, &schema, settings.namespace_mapping)?;
+        for table in Tables::of(config).all() {
+            catalog.check(table, settings)?;
+            catalog.warn_of_indexes(table);
+        }
+        Ok(Self { transport, catalog, settings: settings.clone(), schema, offset: config.offset() })
     }
 
     fn codec(&self, table: &Table) -> Result<Codec<'_>> {
@@ -81,68 +77,43 @@ impl HBase {
     }
 
     fn scan_of(&self, table: &Table) -> Result<Scan<'_>> {
-        let most_rows = if table.role == Role::System { SYSTEM_READ_ROWS } else { CALL_ROWS };
-        Ok(Scan { pool: &self.pool, codec: self.codec(table)?, most_rows, filter: None })
+        let most_rows = if table.role == TableRole::System { SYSTEM_READ_ROWS } else { CALL_ROWS };
+        Ok(Scan {
+            transport: &*self.transport,
+            codec: self.codec(table)?,
+            most_rows,
+            filter: None,
+            filters_survey: true,
+        })
     }
-}
-
-/// The rows of one call: the salt byte of each, and its place in the [`Rows`].
-type Call = Vec<(u8, usize)>;
-
-fn cut_into_calls(codec: &Codec<'_>, rows: &Rows) -> Vec<Call> {
-    let mut order: Call = rows.iter().enumerate().map(|(place, write)| (codec.bucket(write.key), place)).collect();
-    order.sort_unstable();
-    let most_rows = CALL_ROWS.min(CALL_CELLS / codec.cells_per_row());
-    let (mut calls, mut bytes) = (Vec::<Call>::new(), 0);
-    for (bucket, place) in order {
-        let write = rows.get(place);
-        let size = write.key.len() + write.cells.len() + write.state.len();
-        bytes += size;
-        match calls.last_mut() {
-            Some(call) if call.len() < most_rows && bytes <= CALL_BYTES => call.push((bucket, place)),
-            _ => {
-                calls.push(vec![(bucket, place)]);
-                bytes = size;
-            }
-        }
-    }
-    calls
 }
 
 impl Store for HBase {
     fn write(&self, rows: &[Rows], stamp: Millis) -> Result<()> {
         let filled = rows.iter().filter(|rows| !rows.is_empty());
         let tables = filled.map(|rows| Ok((self.codec(&rows.table)?, rows))).collect::<Result<Vec<_>>>()?;
-        let calls = tables
-            .iter()
-            .flat_map(|(codec, rows)| cut_into_calls(codec, rows).into_iter().map(move |call| (codec, *rows, call)));
-        in_parallel(&calls.collect::<Vec<_>>(), |(codec, rows, call)| {
-            self.pool.call(codec.physical, Repeat::Harmless, |client| {
-                mutations::send(client, codec.physical, call.len(), stamp, |out| {
-                    call.chunks(WARM_ROWS).try_for_each(|chunk| {
-                        chunk.iter().for_each(|(_, place)| rows.get(*place).warm());
-                        chunk.iter().try_for_each(|(bucket, place)| codec.encode(*bucket, rows.get(*place), out))
-                    })
-                })
-            })
-        })
-        .map(drop)
+        let mut all = Vec::new();
+        for (codec, rows) in &tables {
+            all.extend(calls::cut(codec, rows)?);
+        }
+        // Calls that follow each other are mostly for one region. Those made at once should be for several.
+        let threads = self.transport.parallelism();
+        let stride = all.len().div_ceil(threads);
+        let spread: Vec<_> = (0..stride).flat_map(|first| all.iter().skip(first).step_by(stride)).collect();
+        in_parallel(threads, &spread, |call| self.transport.mutate(call.codec.physical, *call, stamp)).map(drop)
     }
 
     fn get(&self, table: &Table, keys: &[String]) -> Result<Vec<Option<Row>>> {
-        let codec = self.codec(table)?;
+        let (codec, threads) = (self.codec(table)?, self.transport.parallelism());
         let each = match table.role {
-            Role::System => SYSTEM_READ_ROWS,
-            _ => keys.len().div_ceil(CONNECTIONS).clamp(GET_ROWS.start, GET_ROWS.end),
+            TableRole::System => SYSTEM_READ_ROWS,
+            _ => keys.len().div_ceil(threads).clamp(GET_ROWS.start, GET_ROWS.end),
         };
-        let answers = in_parallel(&keys.chunks(each).collect::<Vec<_>>(), |keys| {
-            let results = self.pool.call(codec.physical, Repeat::Harmless, |client| {
-                // HBase refuses the empty key, which no row has.
-                let named = keys.iter().map(String::as_bytes).filter(|key| !key.is_empty());
-                let stored = named.map(|key| codec.stored_key(codec.bucket(key), key)).collect();
-                client.get_rows(codec.physical.into(), stored, BTreeMap::new())
-            })?;
-            // Absent rows are left out of the answer.
+        let answers = in_parallel(threads, &keys.chunks(each).collect::<Vec<_>>(), |keys| {
+            // HBase refuses to look for a key that no row can have.
+            let named = keys.iter().map(String::as_bytes).filter(|key| codec.takes_key(key));
+            let stored: Vec<_> = named.map(|key| codec.stored_key(codec.bucket(key), key).into_owned()).collect();
+            let results = self.transport.get(codec.physical, &stored)?;
             let found = results.into_iter().map(|result| codec.decode(result)).collect::<Result<Vec<_>>>()?;
             let live: HashMap<_, _> = found.iter().filter(|it| it.live).map(|it| (&it.row.key, &it.row)).collect();
             Ok(keys.iter().map(|key| live.get(key).copied().cloned()).collect::<Vec<_>>())
@@ -155,8 +126,7 @@ impl Store for HBase {
     }
 
     fn list(&self, keys: Range<&str>) -> Result<Vec<String>> {
-        // This filter gives each cell's length in place of its value.
-        let (filter, empty) = (Some("KeyOnlyFilter(true)"), [0; 4]);
+        let (filter, empty) = (Some(Filter::LengthsOnly), [0; 4]);
         let scan = Scan { filter, most_rows: CALL_ROWS, ..self.scan_of(&Table::system())? };
         let mut listed = Vec::new();
         scan.run(&[keys.start.into()..keys.end.into()], Order::Key, &mut |row| {
@@ -168,6 +138,17 @@ impl Store for HBase {
 
     fn scan_events(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
         self.scan_of(table)?.run(&rowkey::event_ranges(&period, self.offset), Order::EventTime, visit)
+    }
+
+    fn scan_events_of(&self, table: &Table, period: Range<Millis>, principal: &str, visit: Visit<'_>) -> Result<()> {
+        let mut part = String::from(":");
+        rowkey::push_part(&mut part, principal);
+        part.push(':');
+        // The server compares in lower case, which beyond ASCII can depend on the letters round about.
+        let longest_ascii = part.split(|c: char| !c.is_ascii()).max_by_key(|piece| piece.len()).unwrap_or_default();
+        let filter = Some(Filter::KeyContains(longest_ascii));
+        let scan = Scan { filter, filters_survey: period == (Millis::MIN..Millis::MAX), ..self.scan_of(table)? };
+        scan.run(&rowkey::event_ranges(&period, self.offset), Order::EventTime, visit)
     }
 
     fn scan_events_unordered(&self, table: &Table, period: Range<Millis>, visit: Visit<'_>) -> Result<()> {
@@ -183,12 +164,9 @@ impl Store for HBase {
         if with.iter().any(|rows| !rows.is_empty()) {
             return Err(Error::failure("HBase cannot write rows in one step with a swap"));
         }
-        let table = self.codec(&Table::system())?.physical;
-        self.pool.call(table, Repeat::Never, |client| {
-            let expected = expected.unwrap_or_default().into();
-            let new = Mutation::new(false, STATE.to_vec(), new.to_vec(), true);
-            client.check_and_put(table.into(), key.into(), STATE.into(), expected, new, BTreeMap::new())
-        })
+        let codec = self.codec(&Table::system())?;
+        codec.check(Write { key: key.as_bytes(), cells: &[], state: new })?;
+        self.transport.check_and_put(codec.physical, key.as_bytes(), STATE, expected.unwrap_or_default(), new)
     }
 
     fn is_transactional(&self) -> bool {
@@ -196,42 +174,6 @@ impl Store for HBase {
     }
 
     fn describe(&self) -> String {
-        format!("schema \"{}\" in HBase at {}", self.schema, self.pool.addresses())
+        format!("schema \"{}\" in HBase at {}", self.schema, self.transport.addresses())
     }
-}
-
-/// A scan with no other field set. `TScan::default()` sets each to zero, which the gateway refuses.
-fn between(start: Vec<u8>, stop: Vec<u8>) -> TScan {
-    TScan::new(start, stop, None, None, None, None, None, None, None, None)
-}
-
-/// The first rows of a range; fewer than `limit` means all. A scanner lives in one gateway and expires, so none is
-/// kept between calls.
-fn fetch(pool: &Pool, table: &str, scan: TScan, limit: usize) -> Result<Vec<TRowResult>> {
-    let scan = TScan { caching: Some(limit as i32), ..scan };
-    pool.call(table, Repeat::Harmless, |client| {
-        let scanner = client.scanner_open_with_scan(table.into(), scan.clone(), BTreeMap::new())?;
-        let rows = client.scanner_get_list(scanner, limit as i32)?;
-        client.scanner_close(scanner).map(|()| rows)
-    })
-}
-
-/// Gives the results in the order of the jobs. After a failure no further job is started.
-fn in_parallel<J: Sync, R: Send>(jobs: &[J], work: impl Fn(&J) -> Result<R> + Sync) -> Result<Vec<R>> {
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let done = places.map_while(|place| Some(work(jobs.get(place)?).map(|result| (place, result))));
-        done.collect::<Result<Vec<_>>>().inspect_err(|_| next.store(jobs.len(), Ordering::Relaxed))
-    };
-    let mut done = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..jobs.len().min(CONNECTIONS)).map(|_| scope.spawn(worker)).collect();
-        let mut done = worker()?;
-        for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok::<_, Error>(done)
-    })?;
-    done.sort_unstable_by_key(|(place, _)| *place);
-    Ok(done.into_iter().map(|(_, result)| result).collect())
 }

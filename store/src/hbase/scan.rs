@@ -5,24 +5,25 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 
-use hbase_thrift::hbase::TScan;
 use weir_schemas::Result;
 use weir_schemas::rows::Row;
 
+use super::calls::CALL_BYTES;
 use super::cells::{Codec, Found};
-use super::pool::Pool;
-use super::{CALL_BYTES, CONNECTIONS, between, fetch};
+use super::transport::{FAMILY, Filter, Page, Transport};
 use crate::Visit;
 
 /// In a call that is made before the size of the rows is known.
 pub const FIRST_ROWS: usize = 16;
 
 pub struct Scan<'a> {
-    pub pool: &'a Pool,
+    pub transport: &'a dyn Transport,
     pub codec: Codec<'a>,
     /// In one call.
     pub most_rows: usize,
-    pub filter: Option<&'static str>,
+    pub filter: Option<Filter<'a>>,
+    /// A survey's calls run on from one range into the next. With a filter they would read all that lies between.
+    pub filters_survey: bool,
 }
 
 /// A place in the table: a salt bucket and a key.
@@ -51,11 +52,10 @@ impl Scan<'_> {
         self.codec.buckets().flat_map(|bucket| filled().map(move |range| (bucket, range))).collect()
     }
 
-    pub fn page(&self, from: Place<'_>, to: Place<'_>, limit: usize) -> Result<Vec<Found>> {
+    pub fn page(&self, from: Place<'_>, to: Place<'_>, limit: usize, filter: Option<Filter<'_>>) -> Result<Vec<Found>> {
         let [start, stop] = [from, to].map(|(bucket, key)| self.codec.stored_key(bucket, key.as_bytes()));
-        let (columns, filter_string) = (self.codec.wanted(), self.filter.map(Vec::from));
-        let scan = TScan { columns, filter_string, ..between(start, stop) };
-        fetch(self.pool, self.codec.physical, scan, limit)?.into_iter().map(|row| self.codec.decode(row)).collect()
+        let page = Page { keys: &start[..]..&stop[..], family: FAMILY, qualifiers: self.codec.wanted(), filter, limit };
+        self.transport.scan(self.codec.physical, &page)?.into_iter().map(|row| self.codec.decode(row)).collect()
     }
 
     pub fn rows_in(&self, bytes: usize, row_bytes: usize) -> usize {
@@ -67,8 +67,9 @@ impl Scan<'_> {
         let (parts, next) = (self.parts(ranges), AtomicUsize::new(0));
         let take = || parts.get(next.fetch_add(1, Ordering::Relaxed)).copied();
         std::thread::scope(|scope| {
-            let (sender, pages) = mpsc::sync_channel(CONNECTIONS);
-            for sender in std::iter::repeat_n(sender, CONNECTIONS) {
+            let threads = self.transport.parallelism();
+            let (sender, pages) = mpsc::sync_channel(threads);
+            for sender in std::iter::repeat_n(sender, threads) {
                 scope.spawn(move || self.send_pages(std::iter::from_fn(take), &sender));
             }
             for page in pages {
@@ -87,7 +88,7 @@ impl Scan<'_> {
             let mut start = Some(keys.start.clone());
             while let Some(from) = start.take() {
                 let limit = self.rows_in(CALL_BYTES, row_bytes);
-                let page = self.page((bucket, &from), (bucket, &keys.end), limit);
+                let page = self.page((bucket, &from), (bucket, &keys.end), limit, self.filter);
                 if let Ok(found @ [.., last]) = page.as_deref() {
                     (row_bytes, start) = (usual_size(found), (found.len() == limit).then(|| after(&last.row.key)));
                 }

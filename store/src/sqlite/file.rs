@@ -3,11 +3,13 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-use weir_schemas::{Error, ErrorKind, Result, zone};
+use weir_schemas::time::zone;
+use weir_schemas::{Error, ErrorKind, Result};
 
 use crate::Access;
 
@@ -75,8 +77,8 @@ fn wait(tries: i32) -> bool {
     tries < BUSY_TRIES
 }
 
-fn connect(folder: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let mut db = Connection::open_with_flags(database(folder), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+fn connect(location: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let mut db = Connection::open_with_flags(location, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_handler(Some(wait))?;
     // Else a mistyped column in double quotes is read as text.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
@@ -84,12 +86,56 @@ fn connect(folder: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-pub fn reader(folder: &Path) -> rusqlite::Result<Connection> {
-    connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)
+/// A connection that only reads.
+pub struct ReadConnection {
+    pub db: Connection,
+    /// What SQLite opened, to be attached under another name.
+    pub location: PathBuf,
+    /// For a connection that takes no locks: when the files had last changed as it was made.
+    unlocked_at: Option<[Option<SystemTime>; 2]>,
+}
+
+impl ReadConnection {
+    pub fn open(folder: &Path) -> rusqlite::Result<Self> {
+        let location = database(folder);
+        let db = connect(&location, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        match db.execute_batch("SELECT 1 FROM sqlite_schema LIMIT 0") {
+            Ok(()) => Ok(Self { db, location, unlocked_at: None }),
+            Err(error) if matches!(error.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen)) => {
+                Self::open_unlocked(folder)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Locks need the files of the log, which cannot be made in a read-only folder. That they are missing shows that no
+    /// one is writing now.
+    fn open_unlocked(folder: &Path) -> rusqlite::Result<Self> {
+        let unlocked_at = changed_at(folder);
+        let path = database(folder);
+        let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        // `immutable` would pass over the commits in a log, such as a copy of a killed run's store has.
+        let option = if unlocked_at[1].is_some() { "vfs=unix-none" } else { "immutable=1" };
+        let location = PathBuf::from(format!("file:{path}?{option}"));
+        let db = connect(&location, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+        // This keeps the log's index in memory.
+        db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        Ok(Self { db, location, unlocked_at: Some(unlocked_at) })
+    }
+
+    /// Whether a writer has come that this connection knows nothing of. What it has read since may be wrong.
+    pub fn is_outdated(&self, folder: &Path) -> bool {
+        self.unlocked_at.is_some_and(|then| then != changed_at(folder))
+    }
+}
+
+/// Of the database, and of its log.
+fn changed_at(folder: &Path) -> [Option<SystemTime>; 2] {
+    ["weir.db", "weir.db-wal"].map(|name| fs::metadata(folder.join(name)).and_then(|file| file.modified()).ok())
 }
 
 pub fn writer(folder: &Path) -> rusqlite::Result<Connection> {
-    let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    let db = connect(&database(folder), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     // When two processes make the file at once, one is refused without its busy handler being asked.
     let mut tries = 0;
     loop {

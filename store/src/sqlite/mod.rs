@@ -23,10 +23,11 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 use weir_schemas::config::Config;
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::table::{Table, Tables};
-use weir_schemas::zone::CENTURY;
+use weir_schemas::time::zone::CENTURY;
 use weir_schemas::{Error, Millis, Result, rowkey};
 
 use self::checkpoint::Checkpointer;
+use self::file::ReadConnection;
 use self::read::{Position, Reader};
 use self::schema::Stored;
 use self::sweep::Sweeper;
@@ -39,7 +40,7 @@ pub struct Sqlite {
     access: Access,
     /// What `timezone` adds to the times in ODS keys.
     offset: Millis,
-    readers: Mutex<Vec<Connection>>,
+    readers: Mutex<Vec<ReadConnection>>,
     checkpointer: Option<Checkpointer>,
     /// After the other connections, so that it closes last and folds the log into the file.
     writer: Option<Mutex<Connection>>,
@@ -66,7 +67,14 @@ impl Sqlite {
             sweeper: Mutex::default(),
             _lock: lock,
         };
-        if access != Access::Read && store.stored(&Table::system())?.is_none() {
+        if store.stored(&Table::system())?.is_none() {
+            if access == Access::Read {
+                return Err(Error::failure(format!(
+                    "there is no store in {}: its weir.db has none of weir's tables",
+                    folder.display()
+                ))
+                .hint("if the file was cut short or overwritten, restore it from a back-up"));
+            }
             store.change(|db| schema::add(db, &Table::system(), false))?;
         }
         Ok(store)
@@ -105,17 +113,21 @@ impl Sqlite {
         Ok(found)
     }
 
-    fn read<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let idle = self.readers.lock().pop();
-        let outcome = idle.map_or_else(|| file::reader(&self.folder), Ok).and_then(|db| {
-            let found = work(&db)?;
-            let mut readers = self.readers.lock();
-            if readers.len() < IDLE_READERS {
-                readers.push(db);
+    fn read<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let explain = |error| file::explain(&self.folder, error);
+        loop {
+            let idle = self.readers.lock().pop();
+            let reader = idle.map_or_else(|| ReadConnection::open(&self.folder), Ok).map_err(explain)?;
+            let outcome = work(&reader.db);
+            if reader.is_outdated(&self.folder) {
+                continue;
             }
-            Ok(found)
-        });
-        outcome.map_err(|error| file::explain(&self.folder, error))
+            let mut readers = self.readers.lock();
+            if outcome.is_ok() && readers.len() < IDLE_READERS {
+                readers.push(reader);
+            }
+            return outcome.map_err(explain);
+        }
     }
 
     fn change<T>(&self, work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {

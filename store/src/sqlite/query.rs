@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, Statement};
+use rusqlite::{ErrorCode, Statement};
 use weir_schemas::config::Config;
 use weir_schemas::error::closest;
 use weir_schemas::packed::Datum;
 use weir_schemas::{Error, Result};
 
+use super::file::ReadConnection;
 use super::{Sqlite, file};
 use crate::{Access, quoted, settings};
 
@@ -18,7 +19,7 @@ const PRAGMAS: [&str; 3] = ["table_info", "table_xinfo", "table_list"];
 
 /// A read-only session, in which the tables are in the schema `store.schema`.
 pub struct Sql {
-    db: Connection,
+    reader: ReadConnection,
     folder: PathBuf,
 }
 
@@ -29,6 +30,7 @@ pub struct Query<'a> {
 }
 
 impl Sql {
+    /// Opens the embedded store in `folder`, also while a run writes it.
     pub fn open(config: &Config, folder: &Path) -> Result<Self> {
         if config.store.hbase.is_some() {
             return Err(Error::usage("`weir sql` reads the embedded store, and this configuration names HBase")
@@ -36,21 +38,21 @@ impl Sql {
         }
         settings::check_format(&Sqlite::open(config, folder, Access::Read)?)?;
         let connect = || {
-            let mut db = file::reader(folder)?;
+            let mut reader = ReadConnection::open(folder)?;
             let schema = &config.store.schema;
             if !schema.eq_ignore_ascii_case("main") {
-                let path = file::database(folder);
-                let path = ValueRef::Text(path.as_os_str().as_encoded_bytes());
-                db.execute(&format!("ATTACH ? AS {}", quoted(schema)), [path])?;
+                let path = ValueRef::Text(reader.location.as_os_str().as_encoded_bytes());
+                reader.db.execute(&format!("ATTACH ? AS {}", quoted(schema)), [path])?;
             }
-            db.authorizer(Some(authorize))?;
-            Ok(db)
+            reader.db.authorizer(Some(authorize))?;
+            Ok(reader)
         };
-        Ok(Self { db: connect().map_err(|error| file::explain(folder, error))?, folder: folder.into() })
+        Ok(Self { reader: connect().map_err(|error| file::explain(folder, error))?, folder: folder.into() })
     }
 
+    /// Checks one statement. It is refused if it would write or attach.
     pub fn prepare(&self, text: &str) -> Result<Query<'_>> {
-        let statement = self.db.prepare(text).map_err(|error| self.explain(error))?;
+        let statement = self.reader.db.prepare(text).map_err(|error| self.explain(error))?;
         if !statement.readonly() {
             return Err(refusal());
         }
@@ -84,11 +86,12 @@ impl Sql {
     }
 
     fn names(&self, query: &str) -> Option<Vec<String>> {
-        self.db.prepare(query).and_then(|mut query| query.query_map([], |row| row.get(0))?.collect()).ok()
+        self.reader.db.prepare(query).and_then(|mut query| query.query_map([], |row| row.get(0))?.collect()).ok()
     }
 }
 
 impl Query<'_> {
+    /// The names of the result's columns.
     pub fn columns(&self) -> Vec<String> {
         self.statement.column_names().map(String::from).collect()
     }
@@ -97,8 +100,10 @@ impl Query<'_> {
     pub fn rows(&mut self) -> impl Iterator<Item = Result<Vec<Datum>>> {
         let (sql, columns) = (self.sql, self.statement.column_count());
         let rows = self.statement.raw_query();
+        let overtaken = std::iter::once_with(|| sql.reader.is_outdated(&sql.folder)).filter(|is_outdated| *is_outdated);
         rows.mapped(move |row| (0..columns).map(|column| row.get_ref(column).map(datum)).collect())
             .map(|row| row.map_err(|error| sql.explain(error)))
+            .chain(overtaken.map(|_| Err(Error::failure("a run changed the store during the query").hint("try again"))))
     }
 }
 

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use rusqlite::{Connection, OptionalExtension};
 use weir_schemas::rowkey::EVENT_TIME_DIGITS;
 use weir_schemas::rows::head;
-use weir_schemas::table::{Column, ColumnType, Role, Table, Tables};
+use weir_schemas::table::{Column, ColumnType, Table, TableRole, Tables};
 use weir_schemas::{Error, Result};
 
 use crate::{changed_type, place_of, quoted};
@@ -55,7 +55,7 @@ pub struct Stored {
 impl Stored {
     pub fn new(table: &Table) -> Self {
         let name = quoted(&format!("_{}", table.name));
-        Self { name, columns: table.columns.clone(), by_time: table.role == Role::Events }
+        Self { name, columns: table.columns.clone(), by_time: table.role == TableRole::Events }
     }
 
     pub fn load(db: &Connection, table: &Table) -> rusqlite::Result<Option<Self>> {
@@ -114,7 +114,7 @@ fn create(db: &Connection, table: &Table) -> rusqlite::Result<Stored> {
     let second = if stored.by_time { r#""_second" INTEGER, "# } else { "" };
     let columns: String = table.columns.iter().map(|column| definition(column) + ", ").collect();
     // Large values stay out of the key's tree, where each comparison would load them whole.
-    let storage = if matches!(table.role, Role::System | Role::Rejects) { "" } else { " WITHOUT ROWID" };
+    let storage = if matches!(table.role, TableRole::System | TableRole::Rejects) { "" } else { " WITHOUT ROWID" };
     let (name, key) = (&stored.name, stored.key());
     db.execute_batch(&format!(
         r#"CREATE TABLE {name} ({second}"ROW" TEXT, "_stamp" INTEGER, "_state" BLOB, {columns}PRIMARY KEY ({key})){storage}"#
@@ -124,7 +124,9 @@ fn create(db: &Connection, table: &Table) -> rusqlite::Result<Stored> {
 
 fn view(stored: &Stored, table: &Table) -> String {
     let columns: String = stored.columns.iter().map(|column| format!(", {}", quoted(&column.name))).collect();
-    let kept = table.retention.map(|retention| format!(r#""_stamp" >= unixepoch('subsec') * 1000 - {retention}"#));
+    // Other tools run this too, and before SQLite 3.42 `unixepoch('subsec')` is NULL, which would hide every row.
+    let now = "(julianday('now') - 2440587.5) * 86400000";
+    let kept = table.retention.map(|retention| format!(r#""_stamp" >= {now} - {retention}"#));
     let conditions: Vec<_> = stored.by_time.then(|| SECOND_OF_ROW.to_owned()).into_iter().chain(kept).collect();
     let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
     format!(r#"CREATE VIEW {} AS SELECT "ROW"{columns} FROM {}{filter}"#, quoted(&table.name), stored.name)

@@ -15,7 +15,7 @@ use crate::oldest_stamp;
 const PAUSE: Duration = Duration::from_secs(1);
 /// How many rows of a table one step looks at.
 const FEWEST_ROWS: usize = 10_000;
-const MOST_ROWS: usize = 200_000;
+const MAX_ROWS: usize = 200_000;
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -42,7 +42,7 @@ impl Sweeper {
         for cursor in &mut self.cursors {
             let own = written.iter().filter(|rows| rows.table.name == cursor.table.name);
             cursor.owed += 2 * own.map(Rows::len).sum::<usize>();
-            if cursor.owed >= MOST_ROWS / 2 || cursor.last_step.is_none_or(|last| last.elapsed() >= PAUSE) {
+            if cursor.owed >= MAX_ROWS / 2 || cursor.last_step.is_none_or(|last| last.elapsed() >= PAUSE) {
                 cursor.step(db)?;
             }
         }
@@ -54,7 +54,7 @@ impl Cursor {
     fn step(&mut self, db: &Connection) -> rusqlite::Result<()> {
         let stored = Stored::new(&self.table);
         let (name, key, from, to) = (&stored.name, stored.key(), stored.key_parameters(2), stored.key_parameters(4));
-        let rows = std::mem::take(&mut self.owed).clamp(FEWEST_ROWS, MOST_ROWS) as i64;
+        let rows = std::mem::take(&mut self.owed).clamp(FEWEST_ROWS, MAX_ROWS) as i64;
         let start = std::mem::take(&mut self.next);
         self.last_step = Some(Instant::now());
 

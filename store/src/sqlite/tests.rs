@@ -5,9 +5,11 @@ use std::path::Path;
 use weir_schemas::config::{Config, Measure};
 use weir_schemas::packed::Datum;
 use weir_schemas::rows::Rows;
-use weir_schemas::span::{DAY, MINUTE, Span};
+use weir_schemas::stored::types::STORE_FORMAT;
 use weir_schemas::table::{Tables, ods};
-use weir_schemas::{ErrorKind, Millis, Result, rowkey, zone};
+use weir_schemas::time::span::{DAY, MINUTE, Span};
+use weir_schemas::time::zone;
+use weir_schemas::{ErrorKind, Millis, Result, rowkey};
 
 use crate::{Access, Sql, open};
 
@@ -20,7 +22,7 @@ fn events(config: &Config, times: impl Iterator<Item = Millis>) -> Rows {
             row.null().bytes(b"caf\xe9");
         });
     }
-    rows.settle();
+    rows.sort_dedup();
     rows
 }
 
@@ -162,7 +164,7 @@ fn settings_may_grow_and_never_change() {
     refused("`Count` is taken", &|config| config.aggregations[1].measures[0].0 = "Count".into());
 
     let mut newer = Rows::new(Tables::of(&config).system);
-    newer.put("settings", &[], br#"{"format": 2}"#);
+    newer.put("settings", &[], format!(r#"{{"format": {}}}"#, STORE_FORMAT + 1).as_bytes());
     open(&config, folder.path(), Access::Admin).unwrap().write(&[newer], Millis::MAX).unwrap();
     refused("upgrade weir", &|_| {});
 }

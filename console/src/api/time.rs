@@ -1,0 +1,39 @@
+//! Times and periods, as requests give them.
+
+use std::fmt;
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_schemas::config::Config;
+use weir_schemas::time::bound::{self, TimeBound};
+use weir_schemas::time::zone::now;
+use weir_schemas::{Error, Millis, Result};
+
+/// ISO 8601, epoch milliseconds, `now`, or a time ago such as `-2h`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a time must be text, or a whole number of milliseconds")]
+pub enum Time {
+    Text(String),
+    Millis(u64),
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => text.fmt(out),
+            Self::Millis(millis) => millis.fmt(out),
+        }
+    }
+}
+
+/// `name` is that of the parameter, for the error.
+pub fn parse(name: &str, text: &str) -> Result<TimeBound> {
+    text.parse().map_err(|problem| Error::usage(format!("{name}: {problem}")))
+}
+
+pub fn period(config: &Config, from: Option<impl ToString>, to: Option<impl ToString>) -> Result<Range<Millis>> {
+    let from = from.map(|from| parse("from", &from.to_string())).transpose()?;
+    let to = to.map(|to| parse("to", &to.to_string())).transpose()?;
+    bound::period(from, to, config.offset(), now())
+}

@@ -1,0 +1,131 @@
+//! How a store's work is divided: one task, or two for each shard. The store records it, since its checkpoints follow it.
+
+use std::hash::{BuildHasher, RandomState};
+
+use serde::{Deserialize, Serialize};
+use weir_schemas::config::Config;
+use weir_schemas::stored::{keys, types};
+use weir_schemas::table::Table;
+use weir_schemas::time::zone::now;
+use weir_schemas::{Error, Result};
+use weir_store::Store;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The name of the one task of a process that is not in a cluster.
+pub const MAIN: &str = "main";
+
+/// In a cluster, the two stages are tasks of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// By principal: duplicates, row keys and ODS.
+    Ingest,
+    /// By key: windows, joins and workflows.
+    Aggregate,
+}
+
+impl Stage {
+    /// As `--stage` takes it, and as the names of its tasks begin.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ingest => "ingest",
+            Self::Aggregate => "aggregate",
+        }
+    }
+
+    /// The name of its task for one shard.
+    pub fn task(self, shard: u32) -> String {
+        format!("{}-{shard}", self.name())
+    }
+}
+
+/// The shard of a principal, a series or a join's key. Checkpoints depend on it, so it never changes.
+pub fn shard_of(key: &str, shards: u32) -> u32 {
+    (xxh3_64(key.as_bytes()) % u64::from(shards)) as u32
+}
+
+/// The number of shards; `None` for one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topology(pub Option<u32>);
+
+impl Topology {
+    /// The topology that a configuration asks for.
+    pub fn of(config: &Config) -> Self {
+        Self(config.cluster.map(|cluster| cluster.shards))
+    }
+
+    /// Records this in a new store, and refuses a store that is divided otherwise.
+    pub(crate) fn require(self, store: &dyn Store) -> Result<TopologyRecord> {
+        let Some(record) = TopologyRecord::read(store)? else {
+            return TopologyRecord::new(self).replace(None, store).and_then(|_| self.require(store));
+        };
+        match record.division {
+            stored if stored == self => Ok(record),
+            stored @ Self(Some(shards)) if self.0.is_some() => {
+                Err(Error::usage(format!("the store belongs to {stored}, not to {self}"))
+                    .hint(format!("the number is fixed when a cluster is made: set cluster.shards to {shards}")))
+            }
+            stored => Err(Error::usage(format!("the store is that of {stored}, and this is {self}"))
+                .hint("stop every instance, then run `weir migrate` with this configuration")),
+        }
+    }
+
+    /// The tasks that do a stage's work, by shard.
+    pub fn tasks(self, stage: Stage) -> Vec<String> {
+        self.0.map_or_else(|| vec![MAIN.into()], |shards| (0..shards).map(|shard| stage.task(shard)).collect())
+    }
+
+    /// The place in [`Self::tasks`] of the task that has this key.
+    pub fn place_of(self, key: &str) -> usize {
+        self.0.map_or(0, |shards| shard_of(key, shards) as usize)
+    }
+
+    /// The task that has the windows of a series.
+    pub fn task_of(self, series: &str) -> String {
+        self.0.map_or_else(|| MAIN.into(), |shards| Stage::Aggregate.task(shard_of(series, shards)))
+    }
+}
+
+/// What the store says of its topology.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopologyRecord {
+    /// The topology that the checkpoints follow.
+    pub division: Topology,
+    /// New with each topology. Batches carry it, so that what an earlier cluster left in a topic is passed over.
+    pub generation: u64,
+}
+
+impl TopologyRecord {
+    pub(crate) fn new(topology: Topology) -> Self {
+        Self { division: topology, generation: RandomState::new().hash_one(0) }
+    }
+
+    /// `None` if no run has used the store.
+    pub fn read(store: &dyn Store) -> Result<Option<Self>> {
+        store
+            .get(&Table::system(), &[keys::TOPOLOGY.into()])?
+            .pop()
+            .flatten()
+            .map(|row| types::TOPOLOGY.decode(&row.state))
+            .transpose()
+    }
+
+    /// Records this in place of `old`; false if the store has something else.
+    pub(crate) fn replace(self, old: Option<Self>, store: &dyn Store) -> Result<bool> {
+        store.swap(
+            keys::TOPOLOGY,
+            old.map(|old| types::TOPOLOGY.encode(&old)).as_deref(),
+            &types::TOPOLOGY.encode(&self),
+            &[],
+            now(),
+        )
+    }
+}
+
+impl std::fmt::Display for Topology {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.0 {
+            Some(shards) => write!(f, "a cluster of {shards} shards"),
+            None => f.write_str("one process"),
+        }
+    }
+}

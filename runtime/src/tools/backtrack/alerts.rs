@@ -1,0 +1,139 @@
+//! Compares recomputed episodes with the stored ones of the same workflows, by `alertId`.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use weir_executor::alert::Alert;
+use weir_executor::{Subject, Workflow};
+use weir_schemas::config::Config;
+use weir_schemas::packed::Cells;
+use weir_schemas::rows::Rows;
+use weir_schemas::table::{Tables, alert};
+use weir_schemas::window::VersionId;
+use weir_schemas::{Millis, Result};
+use weir_store::Store;
+
+use super::late::Lateness;
+use super::{AlertDifference, Change, Summary};
+use crate::checkpoint::snapshot::Snapshot;
+use crate::checkpoint::topology::Stage;
+use crate::query::lookup::{self, Filter, Lookup};
+
+pub struct Episodes<'a> {
+    config: &'a Config,
+    /// The workflows that run, by id.
+    running: BTreeMap<u64, Arc<Workflow>>,
+    period: Range<Millis>,
+    recomputed: BTreeMap<String, AlertDifference>,
+}
+
+fn describe(change: Change, cells: Cells<'_>) -> AlertDifference {
+    AlertDifference {
+        change,
+        alert_id: cells.text(alert::ALERT_ID).into(),
+        workflow_version: cells.text(alert::WORKFLOW_VERSION).into(),
+        name: cells.text(alert::NAME).into(),
+        severity: cells.text(alert::SEVERITY).into(),
+        principals: cells.text(alert::PRINCIPALS).into(),
+        event_type: cells.text(alert::TYPE).into(),
+        message: cells.text(alert::MESSAGE).into(),
+        window_start: cells.int(alert::WINDOW_START).unwrap_or_default(),
+        resolved_window_start: cells.int(alert::RESOLVED_WINDOW_START),
+        late: false,
+    }
+}
+
+impl<'a> Episodes<'a> {
+    pub fn new(config: &'a Config, running: &[Arc<Workflow>], period: Range<Millis>) -> Self {
+        let running = running.iter().map(|workflow| (workflow.id().workflow, workflow.clone())).collect();
+        Self { config, running, period, recomputed: BTreeMap::new() }
+    }
+
+    /// The events that the join rows of the period can hold.
+    pub fn span_of_joins(&self) -> impl Iterator<Item = Range<Millis>> {
+        let joins = self.running.values().filter(|workflow| matches!(workflow.subject(), Subject::Join { .. }));
+        joins.map(|workflow| self.period.start..self.period.end.saturating_add(workflow.reach(self.config) + 1))
+    }
+
+    fn workflow_of(&self, version: &str) -> Option<&Arc<Workflow>> {
+        self.running.get(&version.parse::<VersionId>().ok()?.workflow)
+    }
+
+    fn scan(
+        &self,
+        store: &dyn Store,
+        period: Range<Millis>,
+        visit: &mut dyn FnMut(Cells<'_>, &Workflow),
+    ) -> Result<()> {
+        if self.running.is_empty() {
+            return Ok(());
+        }
+        Lookup::new(self.config, lookup::RowKind::Alerts, Filter { period, ..Filter::default() })?.scan(
+            store,
+            &mut |row| {
+                let cells = row.cells();
+                if let Some(workflow) = self.workflow_of(cells.text(alert::WORKFLOW_VERSION))
+                    && cells.int(alert::SHADOW) == Some(0)
+                {
+                    visit(cells, workflow);
+                }
+                ControlFlow::Continue(())
+            },
+        )
+    }
+
+    pub fn take(&mut self, alerts: Vec<Alert>) {
+        let mut rows = Rows::new(Tables::of(self.config).alerts);
+        let wanted = alerts.iter().filter(|alert| !alert.shadow && self.period.contains(&alert.window_start));
+        for alert in wanted {
+            alert.write(&mut rows);
+        }
+        let described = rows.iter().map(|row| describe(Change::Added, Cells::new(row.cells)));
+        self.recomputed.extend(described.map(|alert| (alert.alert_id.clone(), alert)));
+    }
+
+    /// In the order of their windows.
+    pub fn differences(
+        &mut self,
+        store: &dyn Store,
+        snapshot: &Snapshot,
+        lateness: &mut Lateness<'_>,
+        summary: &mut Summary,
+    ) -> Result<Vec<AlertDifference>> {
+        let mut differing = std::mem::take(&mut self.recomputed);
+        summary.alerts = differing.len() as u64;
+        let published = snapshot.manifests(Stage::Aggregate).map(|manifest| manifest.published.stamp).min();
+        self.scan(store, self.period.clone(), &mut |cells, workflow| {
+            let stored = describe(Change::Removed, cells);
+            // A shard may have closed a window that, for the cluster as a whole, is still open.
+            let is_ahead = match workflow.subject() {
+                Subject::Windows { index, aggregation, .. } if snapshot.division.0.is_some() => {
+                    let assigner = self.config.assigner(&self.config.aggregations[*index]);
+                    snapshot.first_open(aggregation) <= Some(assigner.first_starting_from(stored.window_start))
+                }
+                _ => false,
+            };
+            if differing.remove(&stored.alert_id).is_none() && cells.int(alert::FIRED_AT) <= published && !is_ahead {
+                differing.insert(stored.alert_id.clone(), stored);
+            }
+        })?;
+        let mut differences: Vec<_> = differing.into_values().collect();
+        for alert in &mut differences {
+            if alert.change == Change::Added {
+                summary.alerts_added += 1;
+            } else {
+                summary.alerts_removed += 1;
+            }
+            let Some(workflow) = self.workflow_of(&alert.workflow_version) else { continue };
+            let reach = workflow.reach(self.config);
+            alert.late = match workflow.subject() {
+                Subject::Windows { index, .. } => {
+                    lateness.explains_alert(*index, &alert.principals, &alert.event_type, alert.window_start, reach)?
+                }
+                Subject::Join { index, .. } => lateness.explains_join_alert(*index, alert, reach)?,
+            };
+        }
+        Ok(differences)
+    }
+}

@@ -1,0 +1,431 @@
+//! Feeds a period's events to a task of its own, and that task's commits to the comparisons.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use weir_aggregator::{Aggregation, StepContext};
+use weir_executor::{Subject, Workflow, Workflows};
+use weir_schemas::config::Config;
+use weir_schemas::event::Event;
+use weir_schemas::expr::Expr;
+use weir_schemas::rows::{Row, Rows};
+use weir_schemas::stored::changes::Changes;
+use weir_schemas::table::{TableRole, Tables};
+use weir_schemas::time::assigner::Index;
+use weir_schemas::time::zone::{iso, now};
+use weir_schemas::{Error, Millis, Result, value};
+use weir_store::{Store, Visit};
+
+use super::alerts::Episodes;
+use super::late::Lateness;
+use super::rows::Comparison;
+use super::versions::Versions;
+use super::{Control, Difference, Listener, Request, RowDifference, Summary, stretches};
+use crate::checkpoint::snapshot::Snapshot;
+use crate::checkpoint::topology::Stage;
+use crate::task::driver::{self, Driver, TaskAccess};
+use crate::task::{Pause, Step, Task, counted_time, settings_hash};
+
+/// Rows are compared, and written if they are applied, in batches of about this many bytes.
+const BATCH: usize = 8 << 20;
+/// The task works once it has been fed this many events, or [`BATCH`] bytes of them.
+const TURN: usize = 256;
+
+/// Commits rewritten rows. It is also given the last window with events, of each aggregation.
+pub type Writer<'a> = &'a mut dyn FnMut(Vec<Rows>, Vec<Option<Index>>) -> Result<()>;
+
+pub struct Outcome {
+    pub summary: Summary,
+    /// If it is applied: a copy of each aggregation whose open windows were recomputed whole.
+    pub open: Vec<Option<Aggregation>>,
+    /// Deletes for the open rows that have no events.
+    pub open_deletes: Vec<Rows>,
+}
+
+pub struct Engine<'a> {
+    /// Without its sinks, and without its joins unless a workflow judges one.
+    config: Arc<Config>,
+    store: &'a dyn Store,
+    snapshot: &'a Snapshot,
+    request: &'a Request,
+    workflows: Arc<Workflows>,
+    listener: Listener<'a>,
+    writer: Option<Writer<'a>>,
+    task: Task,
+    versions: Vec<Versions>,
+    comparisons: Vec<Comparison<'a>>,
+    episodes: Episodes<'a>,
+    lateness: Lateness<'a>,
+    /// The events to read, and those of them that are not only a warm-up.
+    scanned: Range<Millis>,
+    counted: Range<Millis>,
+    /// The highest time that an event has counted for, and the live run's watermark.
+    highest: Millis,
+    live_watermark: Millis,
+    /// How many events, and how many bytes of them, the task has been fed since it last worked.
+    fed: (usize, usize),
+    now: Millis,
+    /// ODS rows whose value is not what `values` now gives.
+    revalued: Rows,
+    summary: Summary,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        config: &'a Config,
+        store: &'a dyn Store,
+        snapshot: &'a Snapshot,
+        workflows: &Arc<Workflows>,
+        request: &'a Request,
+        listener: Listener<'a>,
+        writer: Option<Writer<'a>>,
+    ) -> Result<Self> {
+        let mut summary = Summary::default();
+        let mut period = request.period.clone();
+        let (stored, now) = (snapshot.events().unwrap_or_default(), now());
+        if let Some(whole) = snapshot.whole_from(config, now)
+            && whole > period.start.max(stored.start - longest_window(config))
+        {
+            let time = iso(whole, config.offset());
+            summary.notes.push(format!("windows before {time} are left alone: they may have lost rows to retention"));
+            period.start = whole;
+        }
+
+        let mut workflows =
+            request.workflow.clone().map_or(workflows.clone(), |chosen| Arc::new(workflows.only(chosen)));
+        if request.verify {
+            workflows = Arc::new(workflows.counting_only());
+        }
+        let running: Vec<_> = workflows.active().cloned().collect();
+        let mut own_config = Config { notify: Vec::new(), ..config.clone() };
+        if !running.iter().any(|workflow| matches!(workflow.subject(), Subject::Join { .. })) {
+            own_config.joins.clear();
+        }
+        let own_config = Arc::new(own_config);
+        let task = Task::detached(&own_config);
+
+        let compare =
+            |aggregation| Comparison::new(aggregation, store, snapshot, &period, writer.is_some(), &mut summary.notes);
+        let comparisons: Vec<_> = task.keyed_stage().aggregations().map(compare).collect();
+        let episodes = Episodes::new(config, &running, period.clone());
+        let spans = comparisons.iter().map(Comparison::span).chain(episodes.span_of_joins());
+        let counted = spans.filter(|span| !span.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        Ok(Self {
+            config: own_config,
+            store,
+            snapshot,
+            request,
+            workflows,
+            listener,
+            writer,
+            task,
+            versions: Vec::new(),
+            comparisons,
+            episodes,
+            lateness: Lateness::new(config, store, snapshot),
+            scanned: 0..0,
+            counted: counted.unwrap_or_default(),
+            highest: Millis::MIN,
+            live_watermark: snapshot.watermark().unwrap_or(Millis::MIN),
+            fed: (0, 0),
+            now,
+            revalued: Rows::new(Tables::of(config).events),
+            summary,
+        })
+    }
+
+    pub fn run(mut self, control: &Control) -> Result<Outcome> {
+        self.warm_up(control)?;
+        self.read(self.counted.start.max(self.scanned.start)..self.scanned.end, control)?;
+        self.close()?;
+        let open = self.copy_open_windows();
+        self.compare_the_rest()?;
+        for difference in self.episodes.differences(self.store, self.snapshot, &mut self.lateness, &mut self.summary)? {
+            (self.listener)(Difference::Alert(difference))?;
+        }
+        self.add_notes();
+        control.report(self.summary.events, 1.0);
+        let replaced = self.comparisons.into_iter().filter(Comparison::replaces_open);
+        Ok(Outcome { summary: self.summary, open, open_deletes: replaced.map(Comparison::into_open_deletes).collect() })
+    }
+
+    fn alerting(&self) -> impl Iterator<Item = &Arc<Workflow>> {
+        self.workflows.active().filter(|workflow| workflow.has_alert())
+    }
+
+    /// Reads the events before the period, from further and further back, until the episodes at its start are surely
+    /// those that all of history gives.
+    fn warm_up(&mut self, control: &Control) -> Result<()> {
+        let out_of_order = self.config.time.out_of_order.millis();
+        let reach = self.alerting().map(|workflow| workflow.reach(&self.config)).max();
+        let mut length = reach.map_or(0, |reach| 2 * (reach + longest_window(&self.config) + out_of_order));
+        if self
+            .alerting()
+            .any(|workflow| workflow.sees_order() && matches!(workflow.subject(), Subject::Windows { .. }))
+        {
+            length = Millis::MAX;
+        }
+        loop {
+            let is_whole = self.start_at(self.counted.start.saturating_sub(length));
+            self.read(self.scanned.start..self.counted.start.min(self.scanned.end), control)?;
+            if is_whole || reach.is_none() || self.counted.is_empty() {
+                return Ok(());
+            }
+            self.finish([Step::Watermark(self.live_watermark.min(self.counted.start - out_of_order))])?;
+            if self.task.keyed_stage_mut().executor_mut().end_warm_up() {
+                return Ok(());
+            }
+            length = length.saturating_mul(4).max(1);
+        }
+    }
+
+    /// Begins anew, with the events from `time` on. Says whether those are all that there are.
+    fn start_at(&mut self, time: Millis) -> bool {
+        let stored = self.snapshot.events().unwrap_or_default();
+        let is_whole = time <= stored.start;
+        self.scanned = time.max(stored.start)..self.counted.end.min(stored.end);
+        self.highest = Millis::MIN;
+        self.task = Task::detached(&self.config);
+        self.task.commit_bytes = BATCH;
+        self.task.set_workflows(self.workflows.clone(), self.now);
+        if !is_whole {
+            self.task.keyed_stage_mut().judge_from(time);
+        }
+        self.versions.clear();
+        if self.workflows.has_match() {
+            for (place, aggregation) in self.task.keyed_stage().aggregations().enumerate() {
+                let first = *aggregation.assigner().containing(self.scanned.start).start();
+                self.versions.push(Versions::new(self.request, place, first..self.comparisons[place].windows.end));
+            }
+        }
+        is_whole
+    }
+
+    /// On average, over all that is stored.
+    fn events_per_milli(&self) -> f64 {
+        self.snapshot.events().map_or(0.0, |all| self.snapshot.counts().stored as f64 / (all.end - all.start) as f64)
+    }
+
+    fn stretches(&self, period: &Range<Millis>) -> Option<Vec<Range<Millis>>> {
+        if self.workflows.active().any(|workflow| workflow.sees_order()) {
+            return None;
+        }
+        stretches::cut(&self.config, period, self.events_per_milli(), self.store.unordered_pays_from()?)
+    }
+
+    fn read(&mut self, period: Range<Millis>, control: &Control) -> Result<()> {
+        if period.is_empty() {
+            return Ok(());
+        }
+        let (store, table) = (self.store, self.revalued.table.clone());
+        let Some(stretches) = self.stretches(&period) else {
+            let scan = |visit: Visit<'_>| store.scan_events(&table, period, visit);
+            self.take_all(scan, control, |engine, time| {
+                engine.feed_watermark();
+                time
+            })?;
+            return self.finish([]);
+        };
+        let step = self.events_per_milli().recip();
+        for stretch in stretches {
+            let mut reached = stretch.start as f64;
+            let scan = |visit: Visit<'_>| store.scan_events_unordered(&table, stretch.clone(), visit);
+            self.take_all(scan, control, |_, _| {
+                reached += step;
+                stretch.end.min(reached as Millis)
+            })?;
+            self.feed_watermark();
+        }
+        self.finish([])
+    }
+
+    /// Takes the events of a scan. `then` is given the time of each, and says which time the backtrack has reached.
+    fn take_all(
+        &mut self,
+        scan: impl FnOnce(Visit<'_>) -> Result<()>,
+        control: &Control,
+        mut then: impl FnMut(&mut Self, Millis) -> Millis,
+    ) -> Result<()> {
+        let Range { start, end } = self.scanned.clone();
+        let mut outcome = Ok(());
+        scan(&mut |row| {
+            outcome = self.take(row).and_then(|time| {
+                let reached = then(self, time);
+                control.report(self.summary.events, (reached - start) as f64 / (end - start) as f64);
+                if control.is_cancelled() { Err(Error::failure("the backtrack was cancelled")) } else { Ok(()) }
+            });
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome
+    }
+
+    /// Gives the event's time.
+    fn take(&mut self, row: Row) -> Result<Millis> {
+        let (stamp, mut event) = (row.stamp, Event::from(row));
+        let (time, value) = (event.time(), value::read(&event, &self.config.values));
+        let counts = self.counted.contains(&time);
+        if value != event.value() {
+            event.set_value(value);
+            if counts && self.writer.is_some() {
+                self.revalued.put(&event.key, &event.cells, &[]);
+            }
+        }
+        self.summary.events += u64::from(counts);
+        self.highest = self.highest.max(counted_time(&event, Millis::MAX, self.config.time.cap_by_receipt));
+        if self.versions.iter().any(|versions| versions.is_behind(time)) {
+            for (versions, aggregation) in self.versions.iter_mut().zip(self.task.keyed_stage_mut().aggregations_mut())
+            {
+                versions.read_through(time, self.store, aggregation)?;
+            }
+        }
+        self.fed = (self.fed.0 + 1, self.fed.1 + event.cells.len());
+        let skipped = self.keys_not_yet_taken(&event, stamp);
+        self.task.feed_stored(event, skipped);
+        if self.fed.0 >= TURN || self.fed.1 >= BATCH {
+            self.fed = (0, 0);
+            self.finish([])?;
+        }
+        if self.revalued.bytes() >= BATCH {
+            self.commit()?;
+        }
+        Ok(time)
+    }
+
+    /// The event's keys whose stored rows do not count it yet, because a live run has only just stored it.
+    fn keys_not_yet_taken(&mut self, event: &Event, stamp: Millis) -> Vec<String> {
+        let (snapshot, mut keys) = (self.snapshot, Vec::new());
+        if snapshot.division.0.is_some() || !snapshot.has_taken("", "", stamp) {
+            self.task.keyed_stage_mut().keys(event, &mut |key| {
+                if !snapshot.has_taken(key, event.principal(), stamp) {
+                    keys.push(key.to_owned());
+                }
+            });
+        }
+        keys
+    }
+
+    /// Moves the watermark after the events so far. What the live run has not closed stays open here too.
+    fn feed_watermark(&mut self) {
+        let watermark = self.highest.saturating_sub(self.config.time.out_of_order.millis());
+        self.task.feed([Step::Watermark(watermark.min(self.live_watermark))]);
+    }
+
+    /// After the last event: closes what the live run has closed.
+    fn close(&mut self) -> Result<()> {
+        self.finish([Step::Watermark(self.live_watermark.min(self.counted.end))])?;
+        let stage = self.task.keyed_stage_mut();
+        for (comparison, aggregation) in self.comparisons.iter().zip(stage.aggregations_mut()) {
+            aggregation.close_before(comparison.closes_before(aggregation));
+        }
+        if self.snapshot.manifests(Stage::Aggregate).all(|manifest| !manifest.progress.joins_wait) {
+            stage.end_joins();
+        }
+        self.finish([])?;
+        self.commit()
+    }
+
+    fn copy_open_windows(&self) -> Vec<Option<Aggregation>> {
+        let aggregations = self.task.keyed_stage().aggregations().zip(&self.config.aggregations);
+        let copies = aggregations.zip(&self.comparisons).map(|((aggregation, settings), comparison)| {
+            comparison.replaces_open().then(|| {
+                let mut copy = Aggregation::new(&self.config, settings, aggregation.table().clone());
+                aggregation.copy_open_to(&mut copy);
+                copy
+            })
+        });
+        copies.collect()
+    }
+
+    /// Compares the open windows, by closing them out of the workflows' sight, and then the stored rows that are left.
+    fn compare_the_rest(&mut self) -> Result<()> {
+        let context = StepContext { now: self.now, ..StepContext::default() };
+        for place in 0..self.comparisons.len() {
+            let mut has_more = true;
+            while has_more {
+                let Some(aggregation) = self.task.keyed_stage_mut().aggregations_mut().nth(place) else { break };
+                aggregation.close_before(self.comparisons[place].compares_before(aggregation));
+                while has_more && aggregation.pending_bytes() < BATCH {
+                    has_more = aggregation.closing(1).is_some() && aggregation.close_next(context).is_some();
+                }
+                let (rows, _) = aggregation.seal(&mut Changes::default(), self.now);
+                self.compare(place, Some(&rows))?;
+            }
+            while self.compare(place, None)? {
+                self.write()?;
+            }
+        }
+        self.write()
+    }
+
+    /// Compares an aggregation's next rows, or with none, some of the stored rows that are left. Says whether more are.
+    fn compare(&mut self, place: usize, rows: Option<&Rows>) -> Result<bool> {
+        let stage = self.task.keyed_stage_mut();
+        let history = stage.executor().longest_history(place).windows as Index;
+        let Some(aggregation) = stage.aggregations_mut().nth(place) else { return Ok(false) };
+        aggregation.forget_before(aggregation.first_open() - history);
+        let mut found = |mut difference: RowDifference| {
+            difference.late = self.lateness.explains_row(aggregation, &difference)?;
+            (self.listener)(Difference::Row(difference))
+        };
+        match rows {
+            Some(rows) => self.comparisons[place].compare(rows, &mut self.summary, &mut found).map(|()| false),
+            None => self.comparisons[place].remove_rest(&mut self.summary, &mut found),
+        }
+    }
+
+    fn write(&mut self) -> Result<()> {
+        let Some(write) = &mut self.writer else { return Ok(()) };
+        let mut rows = vec![self.revalued.take()];
+        rows.extend(self.comparisons.iter_mut().map(Comparison::take_rewritten));
+        write(rows, self.task.keyed_stage().aggregations().map(Aggregation::newest).collect())
+    }
+
+    fn add_notes(&mut self) {
+        let (diagnostics, notes) = (self.task.keyed_stage().diagnostics(), &mut self.summary.notes);
+        for (place, errors) in diagnostics.faults {
+            notes.push(format!("{place}: {} errors, such as: {}", errors.count, errors.example));
+        }
+        for errors in diagnostics.workflow_errors {
+            let (version, count, example) = (errors.version, errors.count, errors.example);
+            notes.push(format!("workflow {version}: {count} expression errors, such as: {example}"));
+        }
+        let configured =
+            self.config.aggregations.iter().flat_map(|each| settings_hash::expressions(&self.config, each));
+        let matchers = self.workflows.all().filter_map(|workflow| workflow.matcher());
+        let corrected = configured.chain(matchers).find(|expr| Expr::meaning(expr) > 0);
+        if let Some(expr) = corrected
+            && self.summary.rows_changed > 0
+        {
+            notes.push(format!(
+                "an earlier release gave `{expr}` another meaning, which was since corrected, so the rows that it computed may differ"
+            ));
+        }
+    }
+}
+
+fn longest_window(config: &Config) -> Millis {
+    config.aggregations.iter().map(|aggregation| aggregation.size.millis()).max().unwrap_or_default()
+}
+
+impl TaskAccess for Engine<'_> {
+    fn with_task<T>(&mut self, act: impl FnOnce(&mut Task) -> T) -> T {
+        act(&mut self.task)
+    }
+}
+
+impl Driver for Engine<'_> {
+    /// Nothing counts as published, so the task evicts no window, and reads only the text of old versions.
+    fn advance(&mut self) -> Result<Pause> {
+        driver::advance(&mut self.task, &mut self.store, self.now, 0)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (sealed, alerts) = self.task.seal_with_alerts(self.now);
+        self.episodes.take(alerts);
+        let windows = sealed.commit.outbox.rows.iter().filter(|rows| rows.table.role == TableRole::Windows);
+        for (place, rows) in windows.enumerate() {
+            self.compare(place, Some(rows))?;
+        }
+        self.write()
+    }
+}

@@ -1,0 +1,93 @@
+//! Every key of `t_sys_state`. Add a function here for a new key, and never change one.
+//!
+//! An older weir passes over a key that it does not know. If that would give wrong results, list the key's value in
+//! [`super::types`] as `required`.
+
+/// The store's format, and the settings that its rows depend on: [`SETTINGS`](super::types::SETTINGS).
+pub const SETTINGS: &str = "settings";
+
+/// How the work is divided into tasks: [`TOPOLOGY`](super::types::TOPOLOGY).
+pub const TOPOLOGY: &str = "shards";
+
+/// The workflows' versions, and which of them run: [`CATALOG`](super::types::CATALOG).
+pub const CATALOG: &str = "workflow/catalog";
+
+/// The text of a workflow's version, by its hash: [`WORKFLOW_TEXT`](super::types::WORKFLOW_TEXT).
+pub fn workflow_text(digest: &str) -> String {
+    format!("workflow/text/{digest}")
+}
+
+/// A task's last commit: [`MANIFEST`](super::types::MANIFEST).
+pub fn manifest(task: &str) -> String {
+    format!("pointer/{task}")
+}
+
+/// The start of the keys of all of a task's blobs.
+pub fn blobs(task: &str) -> String {
+    format!("blob/{task}/")
+}
+
+/// The start of the keys of the blobs that one owner of a task wrote. Those of later owners sort after it.
+pub fn blobs_of_epoch(task: &str, epoch: u64) -> String {
+    format!("{}{epoch:08x}", blobs(task))
+}
+
+/// A compressed piece of a blob, which holds [`Changes`](super::changes::Changes) or an
+/// [`OUTBOX`](super::types::OUTBOX).
+pub fn blob_chunk(task: &str, epoch: u64, blob: u64, chunk: u32) -> String {
+    format!("{}/{blob:010x}/{chunk:05x}", blobs_of_epoch(task, epoch))
+}
+
+/// Where a cluster began to read a source partition: [`START_OFFSET`](super::types::START_OFFSET).
+pub fn start_offset(generation: u64, partition: &str) -> String {
+    format!("start/{generation:016x}/{partition}")
+}
+
+/// A record of a source partition, by which a new topic of the same name is told from it:
+/// [`LANDMARK`](super::types::LANDMARK).
+pub fn landmark(partition: &str) -> String {
+    format!("landmark/{partition}")
+}
+
+/// The start of the keys that all tasks keep for their sinks.
+pub const ALL_SINKS: &str = "notify/";
+
+/// The start of the keys that a task keeps for all its sinks. The sink's id and a slash follow.
+pub fn sinks(task: &str) -> String {
+    format!("{ALL_SINKS}{task}/")
+}
+
+/// The start of the keys of a sink's unsent alerts, each a [`NOTICE`](super::types::NOTICE). The commit's number
+/// follows in 16 hexadecimal digits, and then the place in the commit in 8.
+pub fn sink_queue(task: &str, sink: &str) -> String {
+    format!("{}{sink}/queue/", sinks(task))
+}
+
+/// How far a sink's queue has been sent: [`LAST_SENT`](super::types::LAST_SENT).
+pub fn sink_done(task: &str, sink: &str) -> String {
+    format!("{}{sink}/done", sinks(task))
+}
+
+/// The start of the keys of the episodes whose firing a sink has been sent and whose end it has not,
+/// each a [`NOTICE`](super::types::NOTICE).
+/// The alert's id follows.
+pub fn sink_firing(task: &str, sink: &str) -> String {
+    format!("{}{sink}/firing/", sinks(task))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_those_of_format_1() {
+        assert_eq!([SETTINGS, TOPOLOGY, CATALOG], ["settings", "shards", "workflow/catalog"]);
+        assert_eq!(workflow_text("0a"), "workflow/text/0a");
+        assert_eq!(manifest("main"), "pointer/main");
+        assert_eq!(blob_chunk("main", 10, 11, 12), "blob/main/0000000a/000000000b/0000c");
+        assert_eq!(start_offset(255, "events/2"), "start/00000000000000ff/events/2");
+        assert_eq!(sink_queue("main", "0a"), "notify/main/0a/queue/");
+        assert_eq!(sink_done("main", "0a"), "notify/main/0a/done");
+        assert_eq!(sink_firing("main", "0a"), "notify/main/0a/firing/");
+    }
+}

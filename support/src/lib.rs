@@ -1,0 +1,20 @@
+//! Plumbing that several of weir's crates share. Nothing here knows about events or tables.
+
+#![warn(missing_docs)]
+
+mod backoff;
+mod features;
+mod histogram;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+#[cfg(feature = "kafka")]
+mod open_files;
+mod shutdown;
+pub mod thread;
+
+pub use self::backoff::Backoff;
+pub use self::features::missing_feature;
+pub use self::histogram::Histogram;
+#[cfg(feature = "kafka")]
+pub use self::open_files::raise_open_file_limit;
+pub use self::shutdown::Shutdown;

@@ -1,0 +1,22 @@
+//! The integration tests that need no server. `cargo test --workspace` runs them.
+
+mod agreement;
+mod changes;
+mod commands;
+mod episodes;
+mod examples;
+mod files;
+mod first_steps;
+mod format_1;
+mod http_api;
+mod links;
+mod lookups;
+mod manual;
+mod metrics;
+mod notes;
+mod notifications;
+mod source_contract;
+mod store_contract;
+mod store_folder;
+#[path = "../support/mod.rs"]
+mod support;
