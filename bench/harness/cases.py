@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from . import api, cluster, trials
+from . import api, brokers, cluster, inputs, trials
 from .lab import Data, Figures, Lab
 from .process import Row
 
@@ -63,15 +63,19 @@ def kafka_to_hbase() -> list[Case]:
     bare = Trial("bare HBase loop", trials.bare_hbase, True)
     ahead = Target(weir, "rate", "at least", 8, columns)
     leaner = [
-        Target(weir, "rate", "at least", 1.5, packed),
-        Target(weir, "cpu_us", "at most", 0.5, packed),
+        Target(weir, "rate", "at least", 2, packed),
+        Target(weir, "cpu_us", "at most", 1 / 3, packed),
         Target(weir, "peak_mb", "at most", 0.25, packed),
     ]
-    near = [Target(weir, "rate", "at least", 0.75, bare), Target(weir, "peak_mb", "at most", 400)]
+    near = [Target(weir, "rate", "at least", 0.8, bare), Target(weir, "peak_mb", "at most", 400)]
+    thrift = Trial("weir, through Thrift", partial(trials.weir_kafka, side="thrift"), True)
+    released = Trial("the release, through Thrift", partial(trials.weir_kafka, side="released"), True)
+    no_dearer = [Target(thrift, "cpu_us", "at most", 1.05, released)]
     return [
         Case("flink-columns", "Kafka to HBase, beside Flink writing as its connector does", "hbase", 3, [ahead]),
         Case("flink-packed", "Kafka to HBase, beside Flink with a sink for packed rows", "hbase", 3, leaner),
         Case("bare-hbase", "Kafka to HBase, beside a loop that only puts the ODS rows", "hbase", 3, near),
+        Case("release-hbase", "Kafka to HBase, beside the last release", "hbase", 3, no_dearer, [weir]),
     ]
 
 
@@ -88,19 +92,38 @@ def file_to_embedded(events: int) -> list[Case]:
     tenfold = from_file("weir, ten times the events", Data(events * 10))
     opened = Trial("weir, a window for each event", trials.weir_open_windows)
 
-    beside_duckdb = [Target(weir, "rate", "at least", 0.75, duckdb), Target(weir, "peak_mb", "at most", 0.5, duckdb)]
+    beside_duckdb = [Target(weir, "rate", "at least", 0.8, duckdb), Target(weir, "peak_mb", "at most", 0.5, duckdb)]
     near = [Target(weir, "rate", "at least", 0.5, bare), Target(weir, "peak_mb", "at most", 400)]
     cheap = [Target(matching, "cpu_us", "at most", 0.5, weir, "-"), Target(crowded, "cpu_us", "at most", 1.05, weir)]
     even = [Target(many, "cpu_us", "at most", 3, few), Target(hot, "cpu_us", "at most", 3, few)]
     linear = [Target(tenfold, "seconds", "at most", 11, weir), Target(tenfold, "peak_mb", "at most", 1.2, weir)]
     small = [Target(opened, "open_windows", "at least", events), Target(opened, "peak_mb", "at most", 600)]
+    no_dearer = [Target(weir, "cpu_us", "at most", 1.05, Trial("the release, file to embedded", trials.released_file))]
     return [
+        Case("release-embedded", "File to the embedded store, beside the last release", "embedded", 3, no_dearer),
         Case("duckdb", "File to the embedded store, beside DuckDB", "embedded", 3, beside_duckdb),
         Case("bare-sqlite", "File to the embedded store, beside a loop that only writes ODS", "embedded", 3, near),
         Case("workflows", "What workflows cost", "embedded", 3, cheap),
         Case("keys", "Few keys, many keys and a hot key", "embedded", 3, even),
         Case("tenfold", "Ten times the events, with the same keys", "embedded", 1, linear),
         Case("open-windows", "A million open windows", "embedded", 1, small),
+    ]
+
+
+def other_inputs() -> list[Case]:
+    rengine = Trial("weir, RengineEvents", inputs.rengine_events)
+    mapped = [Target(Trial("weir, the same through a map", inputs.mapped_events), "cpu_us", "at most", 1.3, rengine)]
+    lines = Trial("weir, JSON Lines", inputs.json_lines)
+    csv = [Target(Trial("weir, CSV", inputs.csv), "rate", "at least", 1, lines)]
+    parquet = [Target(Trial("weir, Parquet", inputs.parquet), "rate", "at least", 1, lines)]
+    streamed = [Target(Trial("weir, one document", inputs.wrapper), "peak_mb", "at most", 400)]
+    bounded = [Target(Trial("weir, --sort", inputs.sort), "peak_mb", "at most", 400)]
+    return [
+        Case("mapped", "Records read through a map, beside RengineEvents", "mapped", 3, mapped),
+        Case("csv", "CSV, beside the same rows as JSON Lines", "tables", 3, csv),
+        Case("parquet", "Parquet, beside the same rows as JSON Lines", "tables", 3, parquet),
+        Case("wrapper", "One JSON document of 2 GB", "wrapper", 1, streamed),
+        Case("sort", "Ten million shuffled events, with --sort", "sort", 1, bounded),
     ]
 
 
@@ -122,8 +145,16 @@ def reading() -> list[Case]:
     one, ten = (Trial(f"weir, an hour of {n}", partial(trials.weir_backtrack_hour, hours=n), True) for n in (1, 10))
     flat = Target(ten, "seconds", "at most", 1.5, one)
     prompt = Target(Trial("weir, at a steady rate", trials.latency, True), "p99_ms", "at most", 1000)
+    released = Trial("the release's backtrack", partial(trials.weir_backtrack, side="released"), True)
+    look_up = Trial("weir, one principal's events", trials.principal_events, True)
+    released_look_up = Trial("the release, the same", partial(trials.principal_events, side="released"), True)
+    faster = [
+        Target(weir, "rate", "at least", 1.5, released),
+        Target(look_up, "rate", "at least", 10, released_look_up),
+    ]
     return [
         Case("backtrack", "A backtrack on HBase, beside a bare scan", "backtrack", 3, [near], [group_by]),
+        Case("release-reading", "Reading from HBase, beside the last release", "backtrack", 3, faster),
         Case("backtrack-hour", "A backtrack of one hour, in a small and a large table", "hour", 3, [flat]),
         Case("latency", "From the producer to the row in ODS, at 10,000 events a second", "latency", 3, [prompt]),
     ]
@@ -143,6 +174,14 @@ def clustered() -> Case:
     return Case("cluster", "Three instances with 16 shards, on 12 partitions", "cluster", 1, targets)
 
 
+def other_brokers() -> Case:
+    sides = []
+    for broker in brokers.PORTS:
+        sides.append(Trial(f"weir, {broker} to embedded", partial(brokers.weir, broker=broker)))
+        sides.append(Trial(f"bare {broker} consumer", partial(brokers.bare, broker=broker)))
+    return Case("brokers", "200,000 events from each other broker, beside a bare consumer", "brokers", 3, [], sides)
+
+
 def cases(events: int) -> dict[str, Case]:
-    every = [*kafka_to_hbase(), *file_to_embedded(events), *reading(), deciding(), clustered()]
-    return {case.name: case for case in [*every, months(events, "embedded"), months(events, "HBase")]}
+    every = [*kafka_to_hbase(), *file_to_embedded(events), *other_inputs(), *reading(), deciding(), clustered()]
+    return {case.name: case for case in [*every, other_brokers(), months(events, "embedded"), months(events, "HBase")]}

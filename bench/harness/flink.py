@@ -13,7 +13,7 @@ from .process import Failure, Usage, cpu_seconds, forget_peak, peak_mb, words
 # The heap of a TaskManager with Flink's default settings, and the collector with the best throughput.
 JAVA = ("java", "-Xmx512m", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true")
 OPENED = ("java.lang", "java.nio", "java.util", "sun.nio.ch", "jdk.internal.misc")
-# The share of the events that keeps each sink busy for about as long, and its compiler with it.
+# The share of the events, or of a million if there are more, that keeps each sink and its compiler busy as long.
 WARM_UP = {"packed": 0.6, "columns": 0.15}
 
 
@@ -53,7 +53,7 @@ def warm(lab: Lab, layout: str) -> Iterator[Flink]:
     ):
         try:
             flink = Flink(lab, jvm, layout)
-            with flink.run(Data(int(lab.events * WARM_UP[layout]))):
+            with flink.run(Data(int(min(lab.events, 1_000_000) * WARM_UP[layout]))):
                 pass
             yield flink
         finally:

@@ -24,6 +24,8 @@ Figures = dict[str, float]
 
 # Where event time starts: 2025-03-01T00:00Z, in epoch milliseconds.
 START = 1_740_787_200_000
+# Beside weir.yaml on HBase: the same store, reached through the gateway.
+THROUGH_THRIFT = "thrift.yaml"
 
 
 def iso(millis: int) -> str:
@@ -52,8 +54,8 @@ class Site:
     schema: str
     on_hbase: bool
 
-    def configure(self, settings: Row) -> None:
-        (self.folder / "weir.yaml").write_text(json.dumps(settings))
+    def configure(self, settings: Row, file: str = "weir.yaml") -> None:
+        (self.folder / file).write_text(json.dumps(settings))
 
 
 def timing(events: int, seconds: float, cpu_seconds: Figures) -> Figures:
@@ -133,9 +135,10 @@ class Lab:
     def hbase(self, topic: str = "", layout: str = "packed", only: Collection[str] | None = None) -> Iterator[Site]:
         with self.embedded() as empty:
             site = Site(empty.folder, empty.folder.name, on_hbase=True)
-            hbase = {"thrift": [self.stack.thrift], "layout": layout}
             source = {"source": self._source(topic, site)} if topic else {}
-            site.configure({"store": {"schema": site.schema, "hbase": hbase}} | source)
+            ways = {"weir.yaml": {"rpc": self.stack.master}, THROUGH_THRIFT: {"thrift": self.stack.thrift}}
+            for file, way in ways.items():
+                site.configure({"store": {"schema": site.schema, "hbase": way | {"layout": layout}}} | source, file)
             with self.stack.tables(site.schema, call(tools.weir(), "schema", cwd=site.folder), only):
                 yield site
 

@@ -24,7 +24,7 @@ FEWEST_EVENTS = 1_000
 
 
 def arguments() -> tuple[list[Case], int]:
-    listing = "\n".join(f"  {case.name:16}{case.title} (rounds: {case.rounds})" for case in cases(EVENTS).values())
+    listing = "\n".join(f"  {case.name:18}{case.title} (rounds: {case.rounds})" for case in cases(EVENTS).values())
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description="Measures weir beside Flink, DuckDB and bare loops.",

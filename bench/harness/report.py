@@ -85,6 +85,8 @@ def markdown(cases: Sequence[Case], results: Results, notes: Sequence[str]) -> s
     parts = ["# weir's benchmark", *notes]
     for case in cases:
         targets = table(["Figure", "Measured", "Target", ""], (judged(target, results) for target in case.targets))
-        parts += [f"## {case.title} (`{case.name}`)", sides(case.trials(), results), targets]
+        parts += [f"## {case.title} (`{case.name}`)", sides(case.trials(), results)]
+        if case.targets:
+            parts.append(targets)
     parts += [f"**{name} failed:**\n\n```\n{reason.strip()}\n```" for name, reason in results.failures.items()]
     return "\n\n".join(parts) + "\n"

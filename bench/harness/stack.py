@@ -25,6 +25,7 @@ class Stack:
     def __init__(self, scratch: Path, cleanup: ExitStack) -> None:
         offset = int(os.environ.get("STACK_PORT_OFFSET", "0"))
         self.brokers = f"127.0.0.1:{9092 + offset}"
+        self.master = f"127.0.0.1:{9095 + offset}"
         self.thrift = f"127.0.0.1:{9090 + offset}"
         self.zookeeper_port = 2181 + offset
         with socket.socket() as probe:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .process import ROOT, call, say
+from .process import ROOT, Failure, call, say
 
 BUILT = ROOT / "target" / "bench"
 
@@ -20,11 +20,11 @@ def pinned(file: str, pattern: str) -> str:
 
 
 @functools.cache
-def binary(package: str, override: str) -> Path:
+def binary(package: str, override: str, *flags: str) -> Path:
     if given := os.environ.get(override):
         versions[package] = f"from ${override}"
         return Path(given).resolve()
-    call("cargo", "build", "--release", "--locked", "--package", package)
+    call("cargo", "build", "--release", "--locked", "--package", package, *flags)
     versions["Rust"] = call("rustc", "--version").split()[1]
     if (ROOT / ".git").exists():
         versions["weir"] = call("git", "describe", "--always", "--dirty").strip()
@@ -32,7 +32,13 @@ def binary(package: str, override: str) -> Path:
 
 
 def weir() -> Path:
-    return binary("weir", "WEIR")
+    return binary("weir", "WEIR", "--features", "parquet")
+
+
+def released() -> Path:
+    if not (given := os.environ.get("WEIR_RELEASED")):
+        raise Failure("set WEIR_RELEASED to the binary of the last release")
+    return Path(given).resolve()
 
 
 def bare() -> Path:

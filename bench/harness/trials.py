@@ -5,14 +5,25 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 from . import audit, flink, tools
 from .audit import ODS, Query
-from .lab import START, Data, Figures, Lab, Site, iso, timing
+from .lab import START, THROUGH_THRIFT, Data, Figures, Lab, Site, iso, timing
 from .process import Failure, Row, Word, call, rows
 
 WINDOW = 600_000
 HOUR = 3_600_000
+# Flink's connector is slow, and its rate does not depend on the size.
+MAX_COLUMNS_EVENTS = 1_000_000
+
+# Today's weir, natively or through the gateway, or the last release, which knows only the gateway.
+Side = Literal["native", "thrift", "released"]
+
+
+def weir_command(site: Site, side: Side, *arguments: Word) -> list[Word]:
+    config = ["--config", THROUGH_THRIFT] if site.on_hbase and side != "native" else []
+    return [tools.released() if side == "released" else tools.weir(), *arguments, "--json", *config]
 
 
 def query_of(lab: Lab, site: Site) -> tuple[Query, str]:
@@ -24,8 +35,8 @@ def query_of(lab: Lab, site: Site) -> tuple[Query, str]:
     return lab.stack.sql if site.on_hbase else embedded, f'"{site.schema}".'
 
 
-def run_weir(lab: Lab, site: Site, data: Data, *arguments: Word) -> tuple[Figures, Row]:
-    found, summary = lab.measure(site, data.events, tools.weir(), "run", "--json", *arguments)
+def run_weir(lab: Lab, site: Site, data: Data, *arguments: Word, side: Side = "native") -> tuple[Figures, Row]:
+    found, summary = lab.measure(site, data.events, *weir_command(site, side, "run", *arguments))
     if summary["stored"] != data.events:
         raise Failure(f"weir did not store all {data.events} events: {summary}")
     return found, summary
@@ -35,24 +46,25 @@ def losses(lab: Lab, site: Site, data: Data, check: bool) -> Figures:
     return {"lost": audit.lost(*query_of(lab, site), data.events)} if check else {}
 
 
-def weir_kafka(lab: Lab, check: bool) -> Figures:
+def weir_kafka(lab: Lab, check: bool, side: Side = "native") -> Figures:
     with lab.hbase(lab.topic(lab.usual)) as site:
-        found, _ = run_weir(lab, site, lab.usual, "--until-caught-up")
+        found, _ = run_weir(lab, site, lab.usual, "--until-caught-up", side=side)
         if check:
-            lab.audit.compare("weir on HBase", *query_of(lab, site))
+            lab.audit.compare(f"weir on HBase ({side})", *query_of(lab, site))
         return found | losses(lab, site, lab.usual, check)
 
 
 def flink_kafka(lab: Lab, check: bool, layout: str) -> Figures:
-    with lab.share(("flink", layout), lambda: flink.warm(lab, layout)).run(lab.usual) as (site, found):
-        if check:
+    data = Data(min(lab.events, MAX_COLUMNS_EVENTS)) if layout == "columns" else lab.usual
+    with lab.share(("flink", layout), lambda: flink.warm(lab, layout)).run(data) as (site, found):
+        if check and data == lab.usual:
             lab.audit.compare(f"Flink ({layout})", *query_of(lab, site))
-        return found | losses(lab, site, lab.usual, check)
+        return found | losses(lab, site, data, check)
 
 
 def bare_hbase(lab: Lab, check: bool) -> Figures:
-    with lab.hbase(only=[ODS]) as site:
-        found, _ = lab.measure(site, None, tools.bare(), "hbase", lab.file(lab.usual), *lab.ods(site))
+    with lab.hbase() as site:
+        found, _ = lab.measure(site, None, tools.bare(), "put", lab.file(lab.usual))
         return found | losses(lab, site, lab.usual, check)
 
 
@@ -67,6 +79,11 @@ def weir_file(lab: Lab, check: bool, data: Data, on_hbase: bool = False, workflo
         return found | losses(lab, site, data, check)
 
 
+def released_file(lab: Lab, check: bool) -> Figures:
+    with lab.embedded() as site:
+        return run_weir(lab, site, lab.usual, lab.file(lab.usual), side="released")[0]
+
+
 def weir_open_windows(lab: Lab, check: bool) -> Figures:
     # With so many keys nearly every event opens a window; the extra events make up for the few that do not.
     data = Data(int(lab.events * 1.01), keys=lab.events * 100, rate=lab.events / 100)
@@ -79,7 +96,7 @@ def weir_open_windows(lab: Lab, check: bool) -> Figures:
 
 def bare_sqlite(lab: Lab, check: bool) -> Figures:
     with lab.embedded() as site:
-        found, _ = lab.measure(site, None, tools.bare(), "sqlite", lab.file(lab.usual), "--data", "weir-data")
+        found, _ = lab.measure(site, None, tools.bare(), "put", lab.file(lab.usual))
         return found | losses(lab, site, lab.usual, check)
 
 
@@ -118,17 +135,26 @@ def loaded(lab: Lab, data: Data) -> Site:
     return lab.share(data, load)
 
 
-def backtrack(lab: Lab, data: Data, period: range) -> Figures:
+def backtrack(lab: Lab, data: Data, period: range, side: Side = "native") -> Figures:
     bounds = ("--from", iso(period.start), "--to", iso(period.stop))
-    found, summary = lab.measure(loaded(lab, data), None, tools.weir(), "backtrack", "--json", *bounds)
+    site = loaded(lab, data)
+    found, summary = lab.measure(site, None, *weir_command(site, side, "backtrack", *bounds))
     if summary["rows_changed"]:
         raise Failure(f"the backtrack differs from the run: {summary}")
     return found
 
 
-def weir_backtrack(lab: Lab, check: bool) -> Figures:
-    found = backtrack(lab, lab.usual, whole_period(lab.usual))
+def weir_backtrack(lab: Lab, check: bool, side: Side = "native") -> Figures:
+    found = backtrack(lab, lab.usual, whole_period(lab.usual), side)
     return found | {"lost": lab.events - found["events"]}
+
+
+def principal_events(lab: Lab, check: bool, side: Side = "native") -> Figures:
+    site = loaded(lab, lab.usual)
+    with lab.file(lab.usual).open() as events:
+        [principal] = json.loads(events.readline())["source"]["principals"]
+    look_up = ("events", "--principal", principal, "--limit", lab.events)
+    return lab.measure(site, lab.events, *weir_command(site, side, *look_up))[0]
 
 
 def weir_backtrack_hour(lab: Lab, check: bool, hours: int) -> Figures:
