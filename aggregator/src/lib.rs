@@ -1,4 +1,4 @@
-//! Watermarks, windows, measures, joins and DWS rows.
+//! Watermarks, windows, measures, joins, sequences and DWS rows.
 //!
 //! Everything here is a synchronous state machine: events and watermarks in, rows and state changes out. Nothing reads
 //! a clock or a socket, so live runs, backtracks and the simulator drive the same code.
@@ -8,6 +8,7 @@
 mod compat;
 mod join;
 mod measure;
+mod sequence;
 mod watermark;
 mod window;
 
@@ -16,8 +17,9 @@ use weir_schemas::stored::changes::{Change, Space};
 #[doc(hidden)]
 pub use self::compat::*;
 pub use self::join::{Join, Side};
+pub use self::sequence::{MAX_PARTIAL_MATCHES, Sequence};
 pub use self::watermark::{PartitionStatus, WatermarkTracker};
-pub use self::window::{Added, Aggregation, Missing, StepContext, Timeliness, View};
+pub use self::window::{Added, Aggregation, Merged, Missing, StepContext, Timeliness, View};
 
 /// The series or join key that an entry of the checkpoint belongs to; `None` if it is not about one key.
 pub fn key_of(change: Change<'_>) -> weir_schemas::Result<Option<String>> {
@@ -39,12 +41,17 @@ pub struct EvalErrors {
 impl EvalErrors {
     fn or_false(&mut self, answer: Result<bool, String>) -> bool {
         answer.unwrap_or_else(|cause| {
-            if self.count == 0 {
-                self.example = cause;
-            }
-            self.count += 1;
+            self.note(cause);
             false
         })
+    }
+
+    /// Counts one.
+    pub fn note(&mut self, cause: String) {
+        if self.count == 0 {
+            self.example = cause;
+        }
+        self.count += 1;
     }
 }
 

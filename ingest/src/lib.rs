@@ -6,6 +6,7 @@
 
 mod compat;
 pub mod dedup;
+pub mod enrich;
 mod format;
 pub mod generate;
 pub mod guess;

@@ -192,7 +192,25 @@ impl Event {
         json::elements(names).filter_map(json::text).filter_map(field).fold(0, |bits, field| bits | 1 << field.column)
     }
 
-    /// The event as it was sent, in one line of RengineEvent JSON. What GeoIP filled is left out.
+    /// The column `attributes` without what `enrich` added.
+    #[inline]
+    pub fn sent_attributes(&self) -> Cow<'_, str> {
+        let attributes = self.cells().text(ods::ATTRIBUTES);
+        let Some(added) = self.extra().get(extra::ENRICHED) else { return attributes.into() };
+        let mut sent = Object::default();
+        for (name, value) in json::members(attributes) {
+            if json::elements(added).filter_map(json::text).all(|added| added != name) {
+                sent.json(&name, value);
+            }
+        }
+        if sent.is_empty() && self.extra().get(extra::EMPTY_ATTRIBUTES).is_none() {
+            "".into()
+        } else {
+            sent.finish().into()
+        }
+    }
+
+    /// The event as it was sent, in one line of RengineEvent JSON. What GeoIP and `enrich` added is left out.
     pub fn to_json(&self) -> String {
         let (cells, extra) = (self.cells(), self.extra());
         let column = |column| Some(cells.text(column)).filter(|text| !text.is_empty());
@@ -211,7 +229,8 @@ impl Event {
         event.add("body", if extra.body_is_json() { column(ods::BODY).map(raw) } else { text(ods::BODY) });
         event.add("source", source.finish());
         let attributes = if extra.get(extra::LABELS).is_some() { "labels" } else { "attributes" };
-        event.add(attributes, column(ods::ATTRIBUTES).map(raw));
+        let sent = self.sent_attributes();
+        event.add(attributes, (!sent.is_empty()).then(|| raw(&sent)));
         event.finish().map_or_else(|| "{}".into(), |event| event.to_json().into_owned())
     }
 

@@ -18,6 +18,10 @@ pub const LABELS: &str = "labels";
 pub const NO_ELEVATION: &str = "noElevation";
 /// The names of the location fields that GeoIP filled.
 pub const GEOIP: &str = "geoip";
+/// The names of the attributes that `enrich` added.
+pub const ENRICHED: &str = "enriched";
+/// `true` if `enrich` added to attributes that were sent as `{}`.
+pub const EMPTY_ATTRIBUTES: &str = "emptyAttributes";
 /// Members of the event, as sent: those that weir does not know, and those that their column would give back changed.
 pub const EVENT: &str = "event";
 /// The same for `source`.

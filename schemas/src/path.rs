@@ -281,6 +281,10 @@ impl FromStr for Path {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // `tables.devices[principal]` is no path, and the advice for tables says more than that.
+        if text.trim_start().starts_with("tables.") {
+            return Err(crate::expr::NO_TABLES.into());
+        }
         Self::new(text.parse::<JsonPath>()?.0)
     }
 }

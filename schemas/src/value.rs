@@ -33,6 +33,14 @@ fn candidate(event: &Event, rule: Option<&ValueRule>) -> Option<f64> {
     }
 }
 
+/// What an expression gives as a value: a number, or text that holds one.
+pub fn of_result(result: Value<'_>) -> Option<f64> {
+    match result {
+        Value::Text(text) => parse(&text),
+        other => other.number().and_then(usable),
+    }
+}
+
 fn computed(event: &Event, expr: &Expr) -> Option<f64> {
     // There `value` is the default, also when a stored event is read again.
     let with_default = expr.names("value").then(|| {
@@ -41,10 +49,7 @@ fn computed(event: &Event, expr: &Expr) -> Option<f64> {
         copy
     });
     let events = [Some(with_default.as_ref().unwrap_or(event)), None];
-    match expr.evaluate(Input { events, variables: &|_| Value::Null }).ok()? {
-        Value::Text(text) => parse(&text),
-        other => other.number().and_then(usable),
-    }
+    of_result(expr.evaluate(Input { events, variables: &|_| Value::Null }).ok()?)
 }
 
 /// Also turns -0 into 0.

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::event::Event;
 use crate::expr::Expr;
 use crate::packed::Datum;
+use crate::period::{Period, PeriodRequest};
 use crate::time::assigner::Index;
 use crate::{Millis, rowkey};
 
@@ -120,6 +121,16 @@ pub trait Windows {
     fn newest_closed(&self, series: &str, windows: Range<Index>, limit: usize) -> Vec<Window> {
         let found = windows.rev().filter_map(|index| self.window(series, index));
         found.filter(|window| window.closed).take(limit).collect()
+    }
+
+    /// A closed window in which the key has no events.
+    fn empty(&self, series: &str, index: Index) -> Window {
+        Window { series: series.into(), index, closed: true, ..Window::default() }
+    }
+
+    /// Merged windows of any aggregation. `None` if they are not in memory.
+    fn period(&self, _request: PeriodRequest) -> Option<Period> {
+        None
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod distinct;
 pub mod exact;
+pub mod increase;
 mod quantiles;
 
 use std::borrow::Cow;
@@ -10,11 +11,14 @@ use serde::{Deserialize, Serialize};
 use weir_schemas::Millis;
 use weir_schemas::config::{Aggregation, Measure};
 use weir_schemas::event::Event;
+use weir_schemas::expr::{Env, Expr, Value};
 use weir_schemas::packed::Datum;
+use weir_schemas::value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::distinct::Distinct;
 use self::exact::ExactSum;
+use self::increase::Increase;
 use self::quantiles::Quantiles;
 use crate::EvalErrors;
 
@@ -26,7 +30,10 @@ pub type Tag = u32;
 
 pub struct Definition {
     pub tag: Tag,
+    /// Never [`Measure::Refined`]: the next two have what that adds.
     measure: Measure,
+    expr: Option<Expr>,
+    filter: Option<Expr>,
     /// The longest text that a `last` keeps.
     max_text: usize,
 }
@@ -50,27 +57,64 @@ pub enum State {
     Greatest(Option<(Millis, f64)>),
     Least(Option<(Millis, f64)>),
     Last(Option<(Millis, String)>),
+    /// The first release cannot read this one, so its aggregation sets `RuleKey::HasIncrease`.
+    Increase(Box<Increase>),
 }
 
 impl Definition {
     /// The measures of an aggregation, in its order.
     pub fn all(aggregation: &Aggregation) -> Vec<Self> {
-        let texts = aggregation.measures.iter().filter(|(_, measure)| matches!(measure, Measure::Last(_))).count();
+        let texts =
+            aggregation.measures.iter().filter(|(_, measure)| matches!(measure.function(), Measure::Last(_))).count();
         let definitions = aggregation.measures.iter().map(|(name, measure)| Self {
             tag: xxh3_64(format!("{name}:{}", measure.kind()).as_bytes()) as Tag,
-            measure: measure.clone(),
+            measure: measure.function().clone(),
+            expr: measure.expr().cloned(),
+            filter: measure.filter().cloned(),
             max_text: MAX_TEXT_BYTES / texts.max(1),
         });
         definitions.collect()
     }
 
     pub fn sample<'a>(&self, event: &'a Event, errors: &mut EvalErrors) -> Sample<'a> {
+        if self.filter.as_ref().is_some_and(|filter| !errors.or_false(filter.test(event))) {
+            return Sample::Nothing;
+        }
+        if let Some(expr) = &self.expr {
+            return self.compute(expr, event, errors);
+        }
         match &self.measure {
             Measure::CountIf(test) if errors.or_false(test.test(event)) => Sample::Hit,
             Measure::CountIf(_) => Sample::Nothing,
             Measure::Distinct(path) | Measure::Last(path) => path.text(event).map_or(Sample::Nothing, Sample::Text),
             measure => measure.path().and_then(|path| path.number(event)).map_or(Sample::Nothing, Sample::Number),
         }
+    }
+
+    /// As with a path, what is missing adds nothing, and is no error.
+    fn compute(&self, expr: &Expr, event: &Event, errors: &mut EvalErrors) -> Sample<'static> {
+        match expr.find(Env::of_event(event)) {
+            Ok(Value::Null) => Sample::Nothing,
+            Ok(found) if matches!(self.measure, Measure::Distinct(_) | Measure::Last(_)) => match found.into_text() {
+                text if text.is_empty() => Sample::Nothing,
+                text => Sample::Text(text.into_owned().into()),
+            },
+            Ok(found) => value::of_result(found).map_or(Sample::Nothing, Sample::Number),
+            Err(cause) => {
+                errors.note(cause);
+                Sample::Nothing
+            }
+        }
+    }
+
+    /// `None` unless it is an `increase`.
+    pub fn max_gap(&self) -> Option<Millis> {
+        self.measure.max_gap()
+    }
+
+    /// Whether it adds numbers up, so that a period with none of them has 0.
+    pub fn is_sum(&self) -> bool {
+        matches!(self.measure, Measure::Sum(_) | Measure::Increase { .. })
     }
 
     pub fn empty(&self) -> State {
@@ -82,6 +126,8 @@ impl Definition {
             Measure::Max(_) | Measure::LastValue(_) => State::Greatest(None),
             Measure::Min(_) | Measure::FirstValue(_) => State::Least(None),
             Measure::Last(_) => State::Last(None),
+            Measure::Increase { .. } => State::Increase(Box::default()),
+            Measure::Refined { .. } => unreachable!("`all` takes it apart"),
         }
     }
 
@@ -97,6 +143,9 @@ impl Definition {
             }
             (State::Greatest(_), Sample::Number(number)) => state.merge(&State::Greatest(Some((time, *number)))),
             (State::Least(_), Sample::Number(number)) => state.merge(&State::Least(Some((time, *number)))),
+            (State::Increase(increase), Sample::Number(number)) => {
+                increase.add((time, *number), self.max_gap().unwrap_or_default());
+            }
             (State::Last(_), Sample::Text(text)) => {
                 let text = &text[..text.floor_char_boundary(self.max_text)];
                 state.merge(&State::Last(Some((time, text.into()))));
@@ -113,6 +162,7 @@ impl Definition {
             (State::Quantiles(quantiles), Measure::Percentile { rank, .. }) => quantiles.percentile(*rank),
             (State::Sum(count @ 1.., sum), Measure::Avg(_)) => Some(sum.over(*count)),
             (State::Sum(1.., sum), _) => Some(sum.over(1)),
+            (State::Increase(increase), Measure::Increase { max_gap, .. }) => increase.total(max_gap.millis()),
             (State::Greatest(best) | State::Least(best), _) => best.map(|(_, number)| number),
             _ => None,
         };
@@ -121,6 +171,7 @@ impl Definition {
 }
 
 impl State {
+    /// An `increase` has tumbling windows, each of one pane, so it never needs this.
     pub fn merge(&mut self, other: &Self) {
         match (self, other) {
             (Self::Count(mine), Self::Count(theirs)) => *mine += theirs,
@@ -142,6 +193,7 @@ impl State {
             Self::Distinct(distinct) => distinct.heap_bytes(),
             Self::Quantiles(quantiles) => quantiles.heap_bytes(),
             Self::Sum(_, sum) => sum.heap_bytes(),
+            Self::Increase(increase) => increase.heap_bytes(),
             Self::Last(Some((_, text))) => text.capacity(),
             _ => 0,
         }

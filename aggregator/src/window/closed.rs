@@ -62,7 +62,7 @@ impl Closed {
     }
 
     /// The series' windows with events among `windows`, newest first.
-    pub fn newest(&self, series: &str, windows: Range<Index>) -> impl Iterator<Item = (Index, &Entry)> {
+    pub fn newest(&self, series: &str, windows: Range<Index>) -> impl DoubleEndedIterator<Item = (Index, &Entry)> {
         let windows = self.windows.range(windows.start..windows.end.max(windows.start)).rev();
         let entries = windows.filter_map(move |(index, entries)| Some((*index, &**entries.get(series)?)));
         entries.filter(|(_, entry)| !entry.accumulator.is_empty())

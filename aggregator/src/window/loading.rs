@@ -56,8 +56,8 @@ impl Aggregation {
 
     /// Takes a stored row that was missing. What is in memory is newer, and stays.
     pub fn supply(&mut self, series: &str, index: Index, row: &Row) -> Result<()> {
-        // The row of an open window has no state.
-        if !row.state.is_empty() && self.closed.get(series, index).is_none() {
+        if row.cells().int(dws::CLOSED) == Some(1) && !row.state.is_empty() && self.closed.get(series, index).is_none()
+        {
             let (accumulator, run) = types::CLOSED_WINDOW.decode(&row.state)?;
             let revision = row.cells().int(dws::REVISION).unwrap_or_default();
             self.closed.insert(series.into(), index, Entry { accumulator, run, revision, ..Entry::default() });

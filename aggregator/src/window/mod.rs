@@ -8,11 +8,14 @@
 //! [`Aggregation::missing`] asks for.
 
 mod accumulator;
+mod carry;
 mod closed;
 mod counters;
 mod key_table;
 mod loading;
 mod open;
+mod period;
+mod rollup;
 mod series;
 mod view;
 
@@ -20,11 +23,12 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_schemas::config::{self, Config, TooLate};
 use weir_schemas::event::Event;
 use weir_schemas::rows::Rows;
-use weir_schemas::stored::changes::{Change, Changes, Space};
+use weir_schemas::stored::changes::{Change, Changes, RuleKey, Space};
 use weir_schemas::stored::types;
 use weir_schemas::table::Table;
 use weir_schemas::time::assigner::{Index, WindowAssigner};
@@ -38,6 +42,8 @@ use self::counters::Counters;
 pub use self::loading::Missing;
 use self::open::Open;
 pub(crate) use self::open::series_of;
+pub use self::period::Merged;
+use self::rollup::Rollups;
 pub use self::view::View;
 use crate::EvalErrors;
 use crate::measure::Definition;
@@ -101,7 +107,13 @@ pub struct Aggregation {
     offset: Millis,
     lateness: Millis,
     too_late: TooLate,
-    measures: Vec<Definition>,
+    measures: Arc<[Definition]>,
+    /// See [`config::Aggregation::look_back`].
+    look_back: Millis,
+    /// Whether the checkpoint has yet to say that it has an `increase`.
+    lacks_mark: bool,
+    /// Whether a workflow reads its periods. Open rows then have their state too, for other processes to merge.
+    is_read: bool,
     counters: Counters,
     errors: EvalErrors,
 
@@ -115,10 +127,31 @@ pub struct Aggregation {
 
     open: Open,
     closed: Closed,
-    revised: Vec<(Arc<str>, Index)>,
-    revised_bytes: usize,
+    /// Locked, so that decisions can use it through a shared reference.
+    rollups: Mutex<Rollups>,
+    revisions: Revisions,
     rows: Rows,
     rows_changed: u64,
+}
+
+/// The closed windows that have changed since the last commit.
+#[derive(Default)]
+struct Revisions {
+    windows: Vec<(Arc<str>, Index)>,
+    bytes: usize,
+    /// How many of them had not changed before in this run.
+    new_to_run: u64,
+}
+
+impl Revisions {
+    fn note(&mut self, series: &Arc<str>, index: Index, entry: &mut Entry, context: StepContext) {
+        entry.pinned_by = context.commit;
+        self.new_to_run += u64::from(std::mem::replace(&mut entry.run, context.run) != context.run);
+        if !std::mem::replace(&mut entry.unwritten, true) {
+            self.windows.push((series.clone(), index));
+            self.bytes += 2 * entry.accumulator.bytes();
+        }
+    }
 }
 
 impl Aggregation {
@@ -132,7 +165,10 @@ impl Aggregation {
             offset: config.offset(),
             lateness: config.lateness(settings.allowed_lateness),
             too_late: config.time.too_late,
-            measures: Definition::all(settings),
+            measures: Definition::all(settings).into(),
+            look_back: settings.look_back(),
+            lacks_mark: settings.look_back() > 0,
+            is_read: false,
             counters: Counters::default(),
             errors: EvalErrors::default(),
             frontier: Frontier { first_open, closed_through: None, target: first_open, newest: None },
@@ -142,8 +178,8 @@ impl Aggregation {
             next_change: Millis::MIN,
             open: Open::default(),
             closed: Closed::new(first_open),
-            revised: Vec::new(),
-            revised_bytes: 0,
+            rollups: Mutex::default(),
+            revisions: Revisions::default(),
             rows: Rows::new(table),
             rows_changed: 0,
         }
@@ -193,6 +229,14 @@ impl Aggregation {
     pub fn set_matchers(&mut self, matchers: &[Matcher]) {
         self.counters.set(matchers.iter().filter(|matcher| matcher.aggregation == self.settings.name));
         self.counters.keep_tests(&self.open.versions());
+    }
+
+    /// Says whether any workflow reads its periods.
+    pub fn set_read(&mut self, is_read: bool) {
+        self.is_read = is_read;
+        if !is_read {
+            self.rollups = Mutex::default();
+        }
     }
 
     /// Windows that start before `time` may have lost rows to retention.
@@ -299,8 +343,7 @@ impl Aggregation {
         let (first_open, first_changeable) = (self.frontier.first_open, self.first_changeable());
         self.frontier.newest = self.frontier.newest.max(Some(last));
 
-        let samples = self.measures.iter().map(|measure| measure.sample(event, &mut self.errors)).collect();
-        let reading = Reading { time, value: event.value(), measures: &self.measures, samples };
+        let reading = Reading::of(event, &self.measures, &mut self.errors);
         let assigned = self.counters.assigned(series, last);
         let mut verdicts = self.counters.judge(event, series, first..=last);
         if last >= first_open {
@@ -311,6 +354,7 @@ impl Aggregation {
         if !closed.is_empty() {
             let series = Arc::<str>::from(series);
             for index in closed.clone() {
+                self.rollups.get_mut().revise(&series, index);
                 self.closed.update(&series, index, |entry| {
                     if entry.accumulator.is_empty() {
                         entry.accumulator = Accumulator::new(verdicts.active, 0);
@@ -319,14 +363,17 @@ impl Aggregation {
                     entry.accumulator.add(&reading);
                     verdicts.count(&mut entry.accumulator, version.as_slice());
                     entry.revision += 1;
-                    entry.pinned_by = context.commit;
-                    self.rows_changed += u64::from(std::mem::replace(&mut entry.run, context.run) != context.run);
-                    if !std::mem::replace(&mut entry.unwritten, true) {
-                        self.revised.push((series.clone(), index));
-                        self.revised_bytes += 2 * entry.accumulator.bytes();
-                    }
+                    self.revisions.note(&series, index, entry, context);
                 });
             }
+        }
+        drop((reading, verdicts));
+        let mut revised = closed.start.max(self.first_unexpired)..closed.end;
+        if self.look_back > 0
+            && first >= first_changeable.min(first_open)
+            && let Some(later) = self.carry(series, first, context)
+        {
+            revised.end = later + 1;
         }
         let timeliness = if first >= first_open {
             Timeliness::OnTime
@@ -339,7 +386,7 @@ impl Aggregation {
             timeliness,
             missed_any: first < self.first_unexpired,
             beyond_retention: first < first_changeable && self.too_late == TooLate::Repair,
-            revised: closed.start.max(self.first_unexpired)..closed.end,
+            revised,
             open: first.max(first_open)..=last,
         })
     }
@@ -371,7 +418,11 @@ impl Aggregation {
     pub fn continue_refresh(&mut self, now: Millis) -> bool {
         let Some((series, snapshots)) = self.open.next_unwritten() else { return false };
         for snapshot in snapshots {
-            self.write(&self.window(&series, snapshot.index, &snapshot.accumulator), &[], now);
+            let mut state = Vec::new();
+            if self.is_read {
+                types::CLOSED_WINDOW.append(&mut state, &(&snapshot.accumulator, 0u64));
+            }
+            self.write(&self.window(&series, snapshot.index, &snapshot.accumulator), &state, now);
             self.rows_changed += u64::from(!snapshot.reported);
         }
         true
@@ -413,12 +464,14 @@ impl Aggregation {
 
     /// About how much [`Self::seal`] would give.
     pub fn pending_bytes(&self) -> usize {
-        self.rows.bytes() + self.revised_bytes + self.open.unsaved_bytes()
+        self.rows.bytes() + self.revisions.bytes + self.open.unsaved_bytes()
     }
 
     /// Ends a commit: saves what changed, and gives the rows to write and how many of them are new to this run.
     pub fn seal(&mut self, changes: &mut Changes, now: Millis) -> (Rows, u64) {
-        for (series, index) in std::mem::take(&mut self.revised) {
+        let revisions = std::mem::take(&mut self.revisions);
+        self.rows_changed += revisions.new_to_run;
+        for (series, index) in revisions.windows {
             self.closed.update(&series, index, |entry| entry.unwritten = false);
             if let Some(entry) = self.closed.get(&series, index) {
                 self.write(
@@ -428,7 +481,9 @@ impl Aggregation {
                 );
             }
         }
-        self.revised_bytes = 0;
+        if std::mem::take(&mut self.lacks_mark) {
+            changes.put_rule(RuleKey::HasIncrease(&self.settings.name), &());
+        }
         self.open.save(&self.settings.name, changes);
         if self.saved_frontier.as_ref() != Some(&self.frontier) {
             changes.put(Space::Aggregation, &self.settings.name, &self.frontier);
@@ -437,13 +492,13 @@ impl Aggregation {
         (self.rows.take(), std::mem::take(&mut self.rows_changed))
     }
 
-    /// Evicts closed windows beyond `limit` bytes. If it says that it did, windows may be missing again.
+    /// Evicts closed windows beyond `limit` bytes, and as much again of merged ones. If it says that it did, windows may be missing again.
     pub fn trim(&mut self, limit: usize, published: u64) -> bool {
         let drops_tests = self.counters.has_too_many_tests();
         if drops_tests {
             self.counters.keep_tests(&self.open.versions());
         }
-        self.closed.trim(limit, published) || drops_tests
+        self.closed.trim(limit, published) | self.rollups.get_mut().trim(limit) | drops_tests
     }
 
     /// Takes back one entry of the checkpoint, if it is its own. Call [`Self::restored`] after the last.
@@ -473,7 +528,7 @@ impl Aggregation {
         }
     }
 
-    /// Failed evaluations of `where` and `count_if`.
+    /// Failed evaluations of its `where` and its measures.
     pub fn errors(&self) -> &EvalErrors {
         &self.errors
     }
@@ -504,6 +559,7 @@ impl Aggregation {
     pub fn rewritten(&mut self, newest: Option<Index>, open: Option<Self>) {
         self.frontier.newest = self.frontier.newest.max(newest);
         self.closed = Closed::new(self.frontier.first_open);
+        self.rollups = Mutex::default();
         if let Some(recomputed) = open {
             self.open.replace(recomputed.open);
         }

@@ -73,8 +73,24 @@ impl Open {
         pane.accumulator.add(reading);
         pane.newest = pane.newest.max(reading.time);
         verdicts.count(&mut pane.accumulator, &series.versions);
+        self.mark_changed(number, place);
+    }
+
+    /// Changes a pane, if there is one.
+    pub fn change(&mut self, name: &str, reach: Reach, change: impl FnOnce(&mut Accumulator)) {
+        let Some(number) = self.series.find(name) else { return };
+        let Some(series) = self.series.get_mut(number) else { return };
+        let Ok(place) = series.find(reach) else { return };
+        change(&mut series.panes[place].accumulator);
+        self.mark_changed(number, place);
+    }
+
+    #[inline]
+    fn mark_changed(&mut self, number: Number, place: usize) {
+        let Some(series) = self.series.get_mut(number) else { return };
+        let pane = &mut series.panes[place];
         if !std::mem::replace(&mut pane.unsaved, true) {
-            self.unsaved.push((number, reach));
+            self.unsaved.push((number, pane.reach));
             self.unsaved_bytes += pane.accumulator.bytes();
         }
         if !std::mem::replace(&mut pane.unwritten, true) {

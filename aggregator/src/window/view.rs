@@ -9,6 +9,7 @@ use weir_schemas::time::assigner::Index;
 use weir_schemas::window::{Window, Windows};
 
 use super::Aggregation;
+use super::accumulator::Accumulator;
 use super::series::Rolling;
 
 /// The windows of an aggregation, for workflows. Asking for a key's open windows in order merges each pane once.
@@ -48,6 +49,11 @@ impl Windows for View<'_> {
         }
         let accumulator = Rolling::merge(rolling, &open.panes, index);
         (!accumulator.is_empty()).then(|| aggregation.window(series, index, &accumulator))
+    }
+
+    fn empty(&self, series: &str, index: Index) -> Window {
+        let window = self.aggregation.window(series, index, &Accumulator::default());
+        Window { closed: true, ..window }
     }
 
     fn open(&self, series: &str) -> Vec<Index> {

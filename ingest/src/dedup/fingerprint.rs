@@ -18,7 +18,14 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::json_hash::{Skipped, hash_data, hash_members, mix};
 
 /// The keys of `extra` that say nothing of what was sent.
-const NOT_SENT: [&str; 4] = [extra::GEOIP, extra::OBSERVED_TIME, extra::MAPPED, extra::TIME_IS_RECEIVED];
+const NOT_SENT: [&str; 6] = [
+    extra::GEOIP,
+    extra::ENRICHED,
+    extra::EMPTY_ATTRIBUTES,
+    extra::OBSERVED_TIME,
+    extra::MAPPED,
+    extra::TIME_IS_RECEIVED,
+];
 
 #[derive(Clone, Debug)]
 pub struct Fingerprinter {
@@ -80,7 +87,7 @@ impl Fingerprinter {
         let mut rest: SmallVec<[_; 4]> =
             sent.map(|(key, value)| (xxh3_64(key.as_bytes()), hash_data(value, &[]))).collect();
         let rest = hash_members(&mut rest);
-        let parts = [identity, source, body, hash_data(cells.text(ods::ATTRIBUTES), &[]), rest];
+        let parts = [identity, source, body, hash_data(&event.sent_attributes(), &[]), rest];
         xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
     }
 }

@@ -138,6 +138,17 @@ impl Deduplicator {
         Elsewhere { seen: (is_recorded || could_be_filled).then_some(*fingerprint), is_recorded, sent_key }
     }
 
+    /// Whether memory knows the event for a duplicate. That is sure only if nothing is [missing](Self::missing).
+    pub fn has_seen(&self, parsed: &Parsed) -> bool {
+        let (elsewhere, time) = (self.elsewhere(parsed), parsed.event.time());
+        let holds = |key: &String| {
+            let entry = self.cache.get(ticket(key, time).id);
+            entry.zip(parsed.fingerprint).is_some_and(|(entry, fingerprint)| entry.holds(fingerprint))
+        };
+        elsewhere.seen.and_then(|id| self.cache.get(id)).is_some_and(|entry| entry.count > 0)
+            || elsewhere.sent_key.iter().chain([&parsed.event.key]).any(holds)
+    }
+
     /// `None` for a duplicate. Else gives the event its final key and adds its row to the pending ones; what the
     /// cache knows of that key stays until `commit` is published.
     ///

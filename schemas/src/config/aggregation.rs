@@ -1,4 +1,4 @@
-//! Settings for windows, their measures, and joins.
+//! Settings for windows and joins.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,10 +7,11 @@ use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::Measure;
 use super::forms::{self, List};
+use crate::Millis;
 use crate::expr::Expr;
 use crate::path::Path;
-use crate::table::ColumnType;
 use crate::time::span::{MINUTE, Span};
 use crate::time::zone::Zone;
 
@@ -90,42 +91,25 @@ fn in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, M
     deserializer.deserialize_any(Entries)
 }
 
-/// One function of a window's events.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "WrittenMeasure")]
-#[schemars(with = "WrittenMeasure")]
-pub enum Measure {
-    /// How many events the expression is true for.
-    CountIf(Expr),
-    /// How many different values the path has.
-    Distinct(Path),
-    /// A percentile of the path's numbers.
-    Percentile {
-        /// Which one.
-        rank: f64,
-        /// Where the numbers are.
-        of: Path,
-    },
-    /// The sum of the path's numbers.
-    Sum(Path),
-    /// Their mean.
-    Avg(Path),
-    /// The least of them.
-    Min(Path),
-    /// The greatest of them.
-    Max(Path),
-    /// The path's text in the latest event.
-    Last(Path),
-    /// The path's number in the latest event.
-    LastValue(Path),
-    /// The path's number in the earliest event.
-    FirstValue(Path),
-}
-
 impl Aggregation {
+    /// Whether it takes events of this type.
+    pub fn takes(&self, event_type: &str) -> bool {
+        self.types.is_empty() || self.types.iter().any(|wanted| wanted == event_type)
+    }
+
+    /// Whether an event may be in several of its windows.
+    pub fn is_sliding(&self) -> bool {
+        self.slide.is_some_and(|slide| slide != self.size)
+    }
+
+    /// How long before a window an event can still decide its row: the longest `max_gap` of an `increase`.
+    pub fn look_back(&self) -> Millis {
+        self.measures.iter().filter_map(|(_, measure)| measure.max_gap()).max().unwrap_or(0)
+    }
+
     /// Puts the event's encoded `key:type` in `series`. False if it is not of a type that this aggregation takes.
     pub fn series_of(&self, event: &crate::event::Event, series: &mut String) -> bool {
-        if !self.types.is_empty() && !self.types.iter().any(|wanted| wanted == event.event_type()) {
+        if !self.types.is_empty() && !self.takes(event.event_type()) {
             return false;
         }
         series.clear();
@@ -141,108 +125,6 @@ impl Aggregation {
         }
         crate::rowkey::push_part(series, event.event_type());
         true
-    }
-}
-
-impl Measure {
-    /// Its key in the file.
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::CountIf(_) => "count_if",
-            Self::Distinct(_) => "distinct",
-            Self::Percentile { .. } => "percentile",
-            Self::Sum(_) => "sum",
-            Self::Avg(_) => "avg",
-            Self::Min(_) => "min",
-            Self::Max(_) => "max",
-            Self::Last(_) => "last",
-            Self::LastValue(_) => "last_value",
-            Self::FirstValue(_) => "first_value",
-        }
-    }
-
-    /// What it reads from an event; `None` for `count_if`.
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::CountIf(_) => None,
-            Self::Percentile { of: path, .. }
-            | Self::Distinct(path)
-            | Self::Sum(path)
-            | Self::Avg(path)
-            | Self::Min(path)
-            | Self::Max(path)
-            | Self::Last(path)
-            | Self::LastValue(path)
-            | Self::FirstValue(path) => Some(path),
-        }
-    }
-
-    /// The type of its column.
-    pub fn column(&self) -> ColumnType {
-        match self {
-            Self::CountIf(_) | Self::Distinct(_) => ColumnType::Int,
-            Self::Last(_) => ColumnType::Text,
-            _ => ColumnType::Double,
-        }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct WrittenMeasure {
-    /// Counts the events for which this expression is true.
-    #[serde(default, deserialize_with = "forms::per_event")]
-    #[schemars(with = "Option<String>")]
-    count_if: Option<Expr>,
-    /// Counts different texts: exactly up to 1,000, then within 2%.
-    distinct: Option<Path>,
-    /// From 0 to 100; within 1% of the nearest-rank value.
-    #[schemars(with = "Option<forms::Either<String, f64>>")]
-    percentile: Option<f64>,
-    /// What `percentile` measures. Default: value.
-    of: Option<Path>,
-    /// The sum of these numbers.
-    sum: Option<Path>,
-    /// Their mean.
-    avg: Option<Path>,
-    /// The least of them.
-    min: Option<Path>,
-    /// The greatest of them.
-    max: Option<Path>,
-    /// The latest text by event time; on a tie, the greatest.
-    last: Option<Path>,
-    /// The latest number; on a tie, the greatest.
-    last_value: Option<Path>,
-    /// The earliest number; on a tie, the least.
-    first_value: Option<Path>,
-}
-
-impl TryFrom<WrittenMeasure> for Measure {
-    type Error = String;
-
-    fn try_from(written: WrittenMeasure) -> Result<Self, String> {
-        let percentile = match (written.percentile, written.of) {
-            (Some(rank), of) => Some(Self::Percentile { rank, of: of.map_or_else(|| "value".parse(), Ok)? }),
-            (None, Some(_)) => return Err("`of` goes with `percentile`; write others like {sum: body.amount}".into()),
-            (None, None) => None,
-        };
-        let functions = [
-            written.count_if.map(Self::CountIf),
-            written.distinct.map(Self::Distinct),
-            percentile,
-            written.sum.map(Self::Sum),
-            written.avg.map(Self::Avg),
-            written.min.map(Self::Min),
-            written.max.map(Self::Max),
-            written.last.map(Self::Last),
-            written.last_value.map(Self::LastValue),
-            written.first_value.map(Self::FirstValue),
-        ];
-        forms::only(functions).ok_or_else(|| {
-            "a measure takes exactly one of count_if, distinct, percentile, sum, avg, min, max, last, last_value and \
-             first_value"
-                .into()
-        })
     }
 }
 

@@ -60,6 +60,17 @@ pub(super) fn config(config: &Config) -> Checked {
     let mut names = BTreeSet::new();
     each("aggregations", &config.aggregations, |one| table_name(&one.name, &mut names).and(aggregation(one)))?;
     each("joins", &config.joins, |one| table_name(&one.name, &mut names).and(join(one)))?;
+    for (name, table) in &config.tables {
+        let is_name = is_word(name) && !name.starts_with(|c: char| c.is_ascii_digit());
+        let hint = "start with a letter, then use letters, digits and _";
+        require(is_name, format!("tables.{name}"), "is not a usable name", hint)?;
+        require(
+            !table.key.is_empty(),
+            format!("tables.{name}.key"),
+            "is empty",
+            "name the column that holds the keys",
+        )?;
+    }
     each("notify", &config.notify, |one| notify(one, config.source.kafka.as_ref()))?;
     http(&config.http)?;
     config.cluster.iter().try_for_each(|cluster| {
@@ -211,7 +222,12 @@ fn aggregation(aggregation: &Aggregation) -> Checked {
         )?;
         let clash = "has the name of another column, a window variable or a reserved word";
         require(taken.insert(name.to_lowercase()), &setting, clash, format!("rename it, say to {name}_2"))?;
-        let is_rank = !matches!(measure, Measure::Percentile { rank, .. } if !(0.0..=100.0).contains(rank));
+        if let Some(max_gap) = measure.max_gap() {
+            require(max_gap > 0, format!("{setting}.max_gap"), "is not positive", "write it like 24h")?;
+            let hint = "remove `slide`, and add windows up with `read` in a workflow";
+            require(!aggregation.is_sliding(), &setting, "is an `increase`, which needs tumbling windows", hint)?;
+        }
+        let is_rank = !matches!(measure.function(), Measure::Percentile { rank, .. } if !(0.0..=100.0).contains(rank));
         require(is_rank, format!("{setting}.percentile"), "is out of range", "write 0 to 100")
     })
 }

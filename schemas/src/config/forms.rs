@@ -81,6 +81,16 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for NoList<T> {
     }
 }
 
+impl<T: JsonSchema> JsonSchema for NoList<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
 struct NoListVisitor<T>(PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> Visitor<'de> for NoListVisitor<T> {

@@ -11,8 +11,10 @@ mod http;
 mod input;
 mod kafka;
 pub mod map;
+mod measure;
 mod notify;
 mod plain_map;
+mod reference;
 mod secret;
 mod source;
 mod store;
@@ -27,19 +29,22 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::address::Address;
-pub use self::aggregation::{Aggregation, Join, Measure};
+pub use self::aggregation::{Aggregation, Join};
 pub use self::brokers::{Mqtt, Pulsar, RabbitMq};
 use self::forms::{Either, List};
 pub use self::http::{Http, Scope, Token};
 pub use self::input::{Dedup, ValueRule};
 pub use self::kafka::{Kafka, Start};
 use self::map::RecordMap;
+pub use self::measure::Measure;
 pub use self::notify::{Notify, Target};
 pub use self::plain_map::{Mapped, Mapping};
+pub use self::reference::ReferenceTable;
 pub use self::secret::Secret;
 pub use self::source::Source;
 pub use self::store::{Cluster, HBase, Kerberos, Layout, Memory, Retention, Store, Tls};
 pub use self::time::{IdleAdvance, Time, TooLate};
+use crate::expr::Expr;
 use crate::time::assigner::WindowAssigner;
 use crate::time::span::Span;
 use crate::time::zone::Zone;
@@ -77,6 +82,15 @@ pub struct Config {
     /// Where each event type keeps its value.
     #[serde(deserialize_with = "forms::section")]
     pub values: BTreeMap<String, ValueRule>,
+    /// Block lists, limits and registers that rules look up by key.
+    #[serde(deserialize_with = "forms::section")]
+    pub tables: BTreeMap<String, ReferenceTable>,
+    /// Attributes to add to each event as it is stored, each an expression that may read tables.
+    #[serde(rename = "enrich", deserialize_with = "forms::section")]
+    pub written_enrich: BTreeMap<String, String>,
+    /// `enrich`, compiled.
+    #[serde(skip)]
+    pub enrich: Vec<(String, Expr)>,
     /// What makes an event with an id a duplicate. Default: content.
     pub dedup: Dedup,
     /// How long rows are kept after their last write. Default: for ever.
@@ -121,9 +135,9 @@ impl Config {
         let mut config = Self::read(&file.display().to_string(), &yaml::read_text(file)?)?;
         let folder = file.parent().unwrap_or(FilePath::new(""));
         let of_hbase = config.store.hbase.iter_mut().flat_map(HBase::paths_mut);
-        for path in
-            config.geoip.iter_mut().chain([&mut config.workflows]).chain(of_hbase).chain(config.source.paths_mut())
-        {
+        let of_tables = config.tables.values_mut().flat_map(|table| &mut table.file);
+        let own = config.geoip.iter_mut().chain([&mut config.workflows]);
+        for path in own.chain(of_hbase).chain(of_tables).chain(config.source.paths_mut()) {
             *path = folder.join(&*path);
         }
         let sinks = config.notify.iter_mut().filter_map(|sink| match &mut sink.target {
@@ -159,7 +173,9 @@ impl Config {
         {
             (config.map, config.record_maps) = (Some(plain), Vec::new());
         }
-        map::check(&config.record_maps).and_then(|()| check::config(&config)).map_err(|fault| {
+        let checked = map::check(&config.record_maps).and_then(|()| check::config(&config));
+        let enrich = checked.and_then(|()| reference::compile_enrich(&config.written_enrich, &config.tables));
+        config.enrich = enrich.map_err(|fault| {
             let line = Outline::of(&text).line_of(&fault.setting);
             yaml::error_at(name, line, &fault.setting, fault.problem).hint(fault.hint)
         })?;
@@ -205,6 +221,9 @@ impl Default for Config {
             record_maps: Vec::new(),
             map: None,
             values: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            written_enrich: BTreeMap::new(),
+            enrich: Vec::new(),
             dedup: Dedup::Content,
             retention: Retention::default(),
             time: Time::default(),

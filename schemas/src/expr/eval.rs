@@ -1,5 +1,6 @@
 //! Runs a compiled expression. Every step and every byte handled is paid from one budget, so time and memory are bounded.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
@@ -8,10 +9,11 @@ use super::Value;
 use super::budget::Budget;
 use super::functions::text;
 use super::mismatch::Mismatch;
-use super::node::{Element, Fold, Macro, Node, Part};
+use super::node::{Element, FIRST_STEP, Fold, Lookup, Macro, Node, Part, Table};
 use super::operators::Operator;
 use super::pattern::Matcher;
 use crate::event::Event;
+use crate::json;
 use crate::path::Field;
 
 /// Skipping over JSON is far cheaper than handling it.
@@ -26,15 +28,49 @@ pub struct Input<'a, 'v> {
     pub variables: &'v dyn Fn(usize) -> Value<'a>,
 }
 
+/// Gives a row of a table, by the table's place in the scope and the row's key.
+pub type TableRow<'a, 'v> = &'v dyn Fn(usize, &str) -> Option<&'a str>;
+
+/// An [`Input`], with the steps and tables that some scopes have too.
+#[derive(Clone, Copy)]
+pub struct Env<'a, 'v> {
+    /// The events and variables.
+    pub input: Input<'a, 'v>,
+    /// Gives the event of a sequence's step, by the step's place.
+    pub steps: &'v dyn Fn(usize) -> Option<&'a Event>,
+    /// Gives the rows of tables.
+    pub tables: TableRow<'a, 'v>,
+}
+
+impl<'a, 'v> From<Input<'a, 'v>> for Env<'a, 'v>
+where
+    'a: 'v,
+{
+    fn from(input: Input<'a, 'v>) -> Self {
+        Self { input, steps: &|_| None, tables: &|_, _| None }
+    }
+}
+
+impl<'a: 'v, 'v> Env<'a, 'v> {
+    /// One event, and no variables.
+    pub fn of_event(event: &'a Event) -> Self {
+        Input { events: [Some(event), None], variables: &|_| Value::Null }.into()
+    }
+
+    fn event(&self, side: usize) -> Option<&'a Event> {
+        self.input.events.get(side).copied().unwrap_or_else(|| (self.steps)(side - FIRST_STEP))
+    }
+}
+
 type Outcome<'a> = Result<Value<'a>, String>;
 
 #[inline]
-pub(super) fn run<'a, 'i: 'a>(node: &'a Node, input: Input<'i, '_>, mismatch: &Mismatch) -> Outcome<'a> {
-    Machine { input, mismatch, items: Vec::new(), budget: Budget::new(), matcher: Matcher::default() }.value(node)
+pub(super) fn run<'a, 'i: 'a>(node: &'a Node, env: Env<'i, '_>, mismatch: &Mismatch) -> Outcome<'a> {
+    Machine { env, mismatch, items: Vec::new(), budget: Budget::new(), matcher: Matcher::default() }.value(node)
 }
 
 struct Machine<'i, 'v> {
-    input: Input<'i, 'v>,
+    env: Env<'i, 'v>,
     mismatch: &'v Mismatch,
     /// The variables of the enclosing macros and bindings. A binding's error counts only where it is read.
     items: Vec<Outcome<'static>>,
@@ -52,7 +88,7 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
         self.pay(1)?;
         match node {
             Node::Constant(value) => Ok(value.borrowed()),
-            Node::Variable(number) => Ok((self.input.variables)(*number)),
+            Node::Variable(number) => Ok((self.env.input.variables)(*number)),
             Node::Event(side, part) => self.part(*side, part)?.ok_or_else(|| missing(part)),
             Node::Required(node, name) => match self.value(node)? {
                 Value::Null => Err(format!("`{name}` has no value")),
@@ -124,11 +160,45 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
                 Ok(Value::Bool(numbers.get(place).is_some_and(|number| number.equals(&value))))
             }
             Node::Macro(each) => self.fold(each),
+            Node::Table(table) => Err(format!("the table {} is no value", table.name)),
+            Node::InTable(table, key) => Ok(Value::Bool(self.row(table, key)?.is_ok())),
+            Node::Row(lookup) => self.look_up(lookup)?,
         }
     }
 
     fn truth(&mut self, node: &'a Node) -> Result<bool, String> {
         self.value(node)?.truth()
+    }
+
+    /// The row of a key, or else the key.
+    fn row(&mut self, table: &Table, key: &'a Node) -> Result<Result<&'i str, Cow<'a, str>>, String> {
+        let key = self.value(key)?;
+        self.pay(key.weight())?;
+        if matches!(key, Value::Null | Value::List(_) | Value::Map(_)) {
+            return Err(format!("{} is no key of the table {}", key.kind(), table.name));
+        }
+        let key = key.into_text();
+        Ok((self.env.tables)(table.place, &key).ok_or(key))
+    }
+
+    /// The inner error says what is missing.
+    fn look_up(&mut self, Lookup { table, key, column }: &'a Lookup) -> Result<Outcome<'a>, String> {
+        let row = match self.row(table, key)? {
+            Ok(row) => row,
+            Err(key) => return Ok(Err(format!("`tables.{}[\"{key:.60}\"]` is missing", table.name))),
+        };
+        self.pay(row.len() / BYTES_SKIPPED_PER_STEP)?;
+        let field = match column {
+            None => Field::Json(row.into()),
+            Some(column) => match json::member(row, column) {
+                Some(found) => Field::of(found),
+                None => return Ok(Err(format!("in the table {}, `{column}` is missing", table.name))),
+            },
+        };
+        if let Field::Json(json) = &field {
+            self.pay(json.len() / 4)?;
+        }
+        Value::from_field(field).map(Ok)
     }
 
     /// Pays for a clone.
@@ -205,10 +275,11 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
     /// Like [`Self::value`], but what is missing, at any depth, is `None`.
     fn find(&mut self, node: &'a Node) -> Result<Option<Value<'a>>, String> {
         match node {
-            Node::Event(side, Part::Whole(_)) => Ok(self.input.events[*side].map(|_| Value::Bool(true))),
-            Node::Event(side, _) if self.input.events[*side].is_none() => Ok(None),
+            Node::Event(side, Part::Whole(_)) => Ok(self.env.event(*side).map(|_| Value::Bool(true))),
+            Node::Event(side, _) if self.env.event(*side).is_none() => Ok(None),
             Node::Event(side, part) => self.part(*side, part),
             Node::Required(node, _) => self.find(node),
+            Node::Row(lookup) => Ok(self.look_up(lookup)?.ok()),
             Node::Get(operands) => {
                 let container = match &operands[0] {
                     whole @ Node::Event(_, Part::Whole(_)) => Some(self.value(whole)?),
@@ -226,7 +297,7 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
 
     #[inline]
     fn part(&mut self, side: usize, part: &'a Part) -> Result<Option<Value<'a>>, String> {
-        let Some(event) = self.input.events[side] else {
+        let Some(event) = self.env.event(side) else {
             return if let Part::Whole(_) = part { Ok(Some(Value::Null)) } else { Err("`right` is null".into()) };
         };
         let (path, default) = match part {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::budget::BYTES_PER_STEP;
 use super::operators::in_range;
-use super::{Type, Value, format, lists};
+use super::{Type, Value, format, geo, lists};
 use crate::Millis;
 use crate::span::{HOUR, MINUTE, SECOND, Span};
 use crate::zone::Zone;
@@ -127,6 +127,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("log", &[NUMBER, NUMBER], 1, Kind::Number, log),
     function("least", &[NUMBERS, NUMBER, NUMBER, NUMBER], 1, Kind::Number, |args| extreme(args, false)),
     function("greatest", &[NUMBERS, NUMBER, NUMBER, NUMBER], 1, Kind::Number, |args| extreme(args, true)),
+    function("min", &[LIST], 1, Kind::Number, |args| list(&args[0]).and(extreme(args, false))),
+    function("max", &[LIST], 1, Kind::Number, |args| list(&args[0]).and(extreme(args, true))),
+    function("sum", &[LIST], 1, Kind::Number, |args| lists::sum(list(&args[0])?)),
+    function("avg", &[LIST], 1, Kind::Number, |args| match list(&args[0])? {
+        [] => Err("the list is empty".into()),
+        items => Ok(Value::Double(number(&lists::sum(items)?)? / items.len() as f64)),
+    }),
+    function("distance", &[&[Kind::Map], &[Kind::Map]], 2, Kind::Number, |args| {
+        geo::distance(&args[0], &args[1]).map(Value::Double)
+    }),
     function("timestamp", &[CONVERTIBLE], 1, Kind::Time, timestamp),
     function("duration", &[TEXT], 1, Kind::Duration, |args| Ok(Value::Duration(Span::measured(text(&args[0])?)?.0))),
     function("getFullYear", CLOCK, 1, Kind::Number, |args| on_clock(args, |time| time.year_ce().1)),

@@ -30,9 +30,10 @@ fn compares(operator: Operator) -> bool {
     matches!(operator, Equal | Unequal | Less | AtMost | Greater | AtLeast)
 }
 
-fn children(node: &Node) -> Vec<&Node> {
+pub(super) fn children(node: &Node) -> Vec<&Node> {
     match node {
-        Node::Constant(_) | Node::Variable(_) | Node::Item(_) | Node::Event(..) => Vec::new(),
+        Node::Constant(_) | Node::Variable(_) | Node::Item(_) | Node::Event(..) | Node::Table(_) => Vec::new(),
+        Node::Row(lookup) => vec![&lookup.key],
         Node::Required(child, _)
         | Node::Has(child)
         | Node::Optional(child)
@@ -40,6 +41,7 @@ fn children(node: &Node) -> Vec<&Node> {
         | Node::Matches(child, _)
         | Node::InNetworks(child, _)
         | Node::InTexts(child, _)
+        | Node::InTable(_, child)
         | Node::InNumbers(child, _) => vec![child],
         Node::Get(operands)
         | Node::OrElse(operands)

@@ -1,4 +1,4 @@
-//! `sort()` and `distinct()` of CEL's lists extension.
+//! `sort()` and `distinct()` of CEL's lists extension, and `sum()`.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -6,6 +6,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::Value;
+use super::functions::not;
+use super::operators::Operator;
 
 /// The items from least to greatest. They must all be of one kind that has an order.
 pub(super) fn sort(items: &[Value<'static>]) -> Result<Arc<[Value<'static>]>, String> {
@@ -17,6 +19,16 @@ pub(super) fn sort(items: &[Value<'static>]) -> Result<Arc<[Value<'static>]>, St
     let mut sorted = items.to_vec();
     sorted.sort_by(|a, b| a.order(b).unwrap_or(Ordering::Equal));
     Ok(sorted.into())
+}
+
+/// An integer if all the items are, and 0 if there are none.
+pub(super) fn sum(items: &[Value<'static>]) -> Result<Value<'static>, String> {
+    let mut total = Value::Int(0);
+    for item in items {
+        item.number().ok_or_else(|| not(item, "a number"))?;
+        total = Operator::Add.apply(&total, item)?.into_owned();
+    }
+    Ok(total)
 }
 
 /// The items that equal no earlier one.

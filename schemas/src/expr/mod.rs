@@ -8,6 +8,7 @@ mod check;
 mod eval;
 mod format;
 mod functions;
+mod geo;
 mod items;
 mod lists;
 mod lower;
@@ -23,7 +24,7 @@ mod value;
 use std::fmt;
 use std::sync::Arc;
 
-pub use eval::Input;
+pub use eval::{Env, Input, TableRow};
 pub use scope::{Scope, Type};
 pub use value::Value;
 
@@ -36,6 +37,10 @@ use node::Node;
 /// computed before that. Under meaning 0, patterns had the syntax of Rust's `regex` crate, `string()` of a duration
 /// gave text such as `1h30m`, and `type()` gave `timestamp` and `duration`.
 pub const MEANING: u32 = 1;
+
+/// The error for `tables` in an expression that decides what rows hold.
+pub(crate) const NO_TABLES: &str = "`tables` cannot be read here, since stored rows could then not be recomputed; \
+    copy the column into each event with `enrich`, or test it in a workflow with `evaluate: on_event`";
 
 const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 64;
@@ -122,17 +127,17 @@ impl Expr {
     }
 
     /// Evaluates a condition. The error says why it has no answer.
-    pub fn holds(&self, input: Input<'_, '_>) -> Result<bool, String> {
+    pub fn holds<'i: 'v, 'v>(&self, input: impl Into<Env<'i, 'v>>) -> Result<bool, String> {
         self.evaluate(input)?.truth()
     }
 
     /// Evaluates an expression of any type. The error says why it has no value.
-    pub fn evaluate<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Result<Value<'a>, String> {
-        eval::run(&self.0.root, input, &self.0.mismatch)
+    pub fn evaluate<'a, 'i: 'a + 'v, 'v>(&'a self, input: impl Into<Env<'i, 'v>>) -> Result<Value<'a>, String> {
+        eval::run(&self.0.root, input.into(), &self.0.mismatch)
     }
 
     /// Like [`Self::evaluate`], but it gives null if it needs something that is missing.
-    pub fn find<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Result<Value<'a>, String> {
+    pub fn find<'a, 'i: 'a + 'v, 'v>(&'a self, input: impl Into<Env<'i, 'v>>) -> Result<Value<'a>, String> {
         match self.evaluate(input) {
             Err(cause) if cause.ends_with("` has no value") || cause.ends_with("` is missing") => Ok(Value::Null),
             outcome => outcome,
@@ -151,8 +156,8 @@ impl Expr {
     }
 
     /// Each name and field that the expression reads, with its value; null where it has none.
-    pub fn inputs<'a, 'i: 'a>(&'a self, input: Input<'i, '_>) -> Vec<(&'a str, Value<'a>)> {
-        let inputs = self.0.inputs.iter();
+    pub fn inputs<'a, 'i: 'a + 'v, 'v>(&'a self, input: impl Into<Env<'i, 'v>>) -> Vec<(&'a str, Value<'a>)> {
+        let (inputs, input) = (self.0.inputs.iter(), input.into());
         let value = |node| eval::run(node, input, &self.0.mismatch).unwrap_or(Value::Null);
         inputs.map(|(name, node)| (name.as_str(), value(node))).collect()
     }
@@ -170,6 +175,16 @@ impl Expr {
     /// Whether it reads this variable of its scope.
     pub fn reads(&self, variable: usize) -> bool {
         self.0.variables.contains(&variable)
+    }
+
+    /// Whether it reads the event of the step at this place. See [`Scope::step`].
+    pub fn reads_step(&self, step: usize) -> bool {
+        self.0.root.any(&|node| matches!(node, Node::Event(side, _) if *side == node::FIRST_STEP + step))
+    }
+
+    /// Whether it reads any table.
+    pub fn reads_tables(&self) -> bool {
+        self.0.root.any(&|node| matches!(node, Node::InTable(..) | Node::Row(_)))
     }
 
     /// How many of the first items of this variable, a list, decide its result; `usize::MAX` if any may.

@@ -10,13 +10,16 @@ use super::operators::Operator;
 use super::pattern::Pattern;
 use crate::path::Path;
 
+/// Events 0 and 1 are those of an `Input`. The steps of a sequence follow.
+pub(super) const FIRST_STEP: usize = 2;
+
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Constant(Value<'static>),
     Variable(usize),
     /// The variable of an enclosing macro or `cel.bind`, counted from the outermost.
     Item(usize),
-    /// A part of the first or second event.
+    /// A part of an event.
     Event(usize, Part),
     /// An error, with this name in it, if the value is null.
     Required(Box<Node>, Arc<str>),
@@ -49,11 +52,34 @@ pub(super) enum Node {
     /// `in` a constant list of numbers, which is sorted.
     InNumbers(Box<Node>, Arc<[Value<'static>]>),
     Macro(Box<Macro>),
+    /// `tables.NAME`, on its way to one of the next two.
+    Table(Table),
+    InTable(Table, Box<Node>),
+    Row(Box<Lookup>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Table {
+    pub place: usize,
+    pub name: Arc<str>,
+}
+
+/// A table's row, or one column of it.
+#[derive(Clone, Debug)]
+pub(super) struct Lookup {
+    pub table: Table,
+    pub key: Node,
+    pub column: Option<String>,
 }
 
 impl Node {
     pub fn constant(&self) -> Option<&Value<'static>> {
         if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
+    /// Whether the test holds for it, or for any node in it.
+    pub fn any(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || super::items::children(self).into_iter().any(|child| child.any(test))
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Value;
+use super::node::FIRST_STEP;
 
 /// What is known of a value before an expression runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +78,10 @@ pub(super) enum Binding {
     Field,
     /// JSON, of which only the parts that are named get read.
     Document(usize),
+    /// A record whose fields are variables, numbered on from this one.
+    Record(usize, Arc<[(String, Type)]>),
+    /// `tables`, with their names.
+    Tables(Arc<[String]>),
 }
 
 /// A later name hides an earlier one.
@@ -107,6 +112,38 @@ impl Scope {
     pub fn variable(&mut self, name: &str, kind: Type) {
         self.names.push((name.into(), Binding::Variable(self.variables, kind)));
         self.variables += 1;
+    }
+
+    /// Adds a record with a variable for each field, so that only the fields that are named get computed.
+    pub fn record(&mut self, name: &str, fields: Arc<[(String, Type)]>) {
+        let first = self.variables;
+        self.variables += fields.len();
+        self.names.push((name.into(), Binding::Record(first, fields)));
+    }
+
+    /// Adds a name for the event of a sequence's step, which has this place.
+    pub fn step(&mut self, name: &str, place: usize) {
+        self.names.push((name.into(), Binding::Event(FIRST_STEP + place)));
+    }
+
+    /// Adds `tables`, unless something else has that name. They are numbered from 0.
+    pub fn tables<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
+        self.names.insert(0, ("tables".into(), Binding::Tables(names.into_iter().cloned().collect())));
+    }
+
+    /// How many variables it has.
+    pub fn variables(&self) -> usize {
+        self.variables
+    }
+
+    /// Whether it has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    /// Whether it has the fields of an event.
+    pub fn has_event(&self) -> bool {
+        matches!(self.find("body"), Some(Binding::Field))
     }
 
     /// Adds a name for some JSON. Documents are numbered from 0. See [`Expr::members`](super::Expr::members).

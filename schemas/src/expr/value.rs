@@ -9,8 +9,9 @@ use serde_json::Value as Json;
 
 use super::Type;
 use super::budget::BYTES_PER_STEP;
+use crate::event::Event;
 use crate::packed::Datum;
-use crate::path::Field;
+use crate::path::{EVENT_NAMES, Field, Path, Step};
 use crate::span::Span;
 use crate::{Millis, time::zone};
 
@@ -52,6 +53,15 @@ impl Value<'static> {
         Self::List(items.into_iter().map(Value::into_owned).collect())
     }
 
+    /// An event as a map of its fields.
+    pub fn of_event(event: &Event) -> Self {
+        let field = |name: &'static str| {
+            let field = Path::new(vec![Step::Key(name.into())]).ok()?.get(event);
+            Some((name.into(), field.map_or(Self::Null, |field| Value::of_field(field).into_owned())))
+        };
+        Self::map(EVENT_NAMES.into_iter().filter_map(field))
+    }
+
     pub(super) fn integer(number: Option<i128>) -> Result<Self, String> {
         let fits = |number: &i128| (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(number);
         number.filter(fits).map(Self::Int).ok_or_else(|| "the result does not fit a 64-bit integer".into())
@@ -78,6 +88,16 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn borrowed(&self) -> Value<'_> {
         if let Self::Text(text) = self { Value::Text(Cow::Borrowed(text)) } else { self.clone() }
+    }
+
+    /// As `Display` shows it.
+    #[inline]
+    pub fn into_text(self) -> Cow<'a, str> {
+        match self {
+            Self::Text(text) => text,
+            Self::Int(number) => itoa::Buffer::new().format(number).to_owned().into(),
+            other => other.to_string().into(),
+        }
     }
 
     /// What a path found. A number that no double can hold is null.

@@ -3,7 +3,7 @@
 //! Each part of the pipeline owns the keys of its [`Space`]. On recovery it gets back the last value of every key that
 //! was not deleted, in no particular order.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::stored::codec::{self, StoredType};
@@ -52,6 +52,57 @@ const PARTIAL_KEY: StoredType = StoredType::new("state key", 2);
 /// that knows no Pulsar refuses just those stores that have read from it.
 const PULSAR_KEY: StoredType = StoredType::new("state key", 3);
 
+/// What sequences and `resolve_after` remember, and the marks of other state that the first release cannot read. These
+/// keys are in [`Space::Episodes`], so that it refuses just the stores that have any.
+const RULE_KEY: StoredType = StoredType::new("state key", 2);
+
+/// The keys of the state that [`Changes::put_rule`] writes. A workflow is given by its id, and whether it is the shadow.
+/// Stored, so never reorder the variants.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum RuleKey<'a> {
+    /// The aggregation of this name has had an `increase`.
+    HasIncrease(&'a str),
+    /// When a timed episode was last true: the workflow, the encoded key, and the episode's name.
+    LastTrue((u64, bool), &'a str, &'a str),
+    /// Which steps a sequence's state belongs to.
+    Steps((u64, bool)),
+    /// An event that waits for the watermark: the workflow, the encoded key, and the event's row key.
+    Waiting((u64, bool), &'a str, &'a str),
+    /// An event of a partial match: the workflow, the encoded key, and the event's number.
+    Held((u64, bool), &'a str, u64),
+    /// The partial matches of a workflow and an encoded key.
+    Partials((u64, bool), &'a str),
+}
+
+impl<'a> RuleKey<'a> {
+    /// The encoded key that it is about, if it is about one.
+    pub fn key(self) -> Option<&'a str> {
+        match self {
+            Self::HasIncrease(_) | Self::Steps(_) => None,
+            Self::LastTrue(_, key, _) | Self::Waiting(_, key, _) | Self::Held(_, key, _) | Self::Partials(_, key) => {
+                Some(key)
+            }
+        }
+    }
+
+    /// The type of its value.
+    pub fn value_type(self) -> StoredType {
+        match self {
+            Self::HasIncrease(_) => types::MARK,
+            Self::LastTrue(..) => types::LAST_TRUE,
+            Self::Steps(_) => types::SEQUENCE_STEPS,
+            Self::Waiting(..) | Self::Held(..) => types::SEQUENCE_EVENT,
+            Self::Partials(..) => types::PARTIAL_MATCHES,
+        }
+    }
+
+    fn encode(self) -> Vec<u8> {
+        let mut key = vec![Space::Episodes as u8];
+        RULE_KEY.append(&mut key, &self);
+        key
+    }
+}
+
 const DELETED: u32 = u32::MAX;
 
 /// A later entry for the same key wins. Layout of an entry: key length, value length, key, value.
@@ -83,6 +134,12 @@ impl<'a> Change<'a> {
     /// The partition that this is about, if [`Changes::put_pulsar`] wrote it.
     pub fn pulsar_partition(&self) -> Option<&'a str> {
         PULSAR_KEY.decode(self.key.strip_prefix(&[Space::Files as u8])?).ok()
+    }
+
+    /// Its key, if [`Changes::put_rule`] wrote it.
+    pub fn rule_key(&self) -> Option<RuleKey<'a>> {
+        let key = self.key.strip_prefix(&[Space::Episodes as u8])?;
+        if RULE_KEY.is_version_of(key) { RULE_KEY.decode(key).ok() } else { None }
     }
 
     /// How many of a set's bytes are this entry's.
@@ -137,6 +194,16 @@ impl Changes {
         let mut key = vec![Space::Files as u8];
         PULSAR_KEY.append(&mut key, partition);
         self.push(Change { key: &key, value: Some(&types::PULSAR_POSITION.encode(value)) });
+    }
+
+    /// Sets a key to a value of its [type](RuleKey::value_type).
+    pub fn put_rule(&mut self, key: RuleKey<'_>, value: &impl Serialize) {
+        self.push(Change { key: &key.encode(), value: Some(&key.value_type().encode(value)) });
+    }
+
+    /// Removes what [`Self::put_rule`] has set.
+    pub fn delete_rule(&mut self, key: RuleKey<'_>) {
+        self.push(Change { key: &key.encode(), value: None });
     }
 
     /// Removes a key.

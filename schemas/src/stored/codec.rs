@@ -12,6 +12,7 @@ pub struct StoredType {
     name: &'static str,
     version: u8,
     required: bool,
+    raises_format: bool,
 }
 
 /// A stored value of an earlier version than its type has today.
@@ -33,7 +34,7 @@ impl StoredType {
     /// `name` is for error messages. Versions count from 1.
     pub const fn new(name: &'static str, version: u8) -> Self {
         assert!(version >= 1);
-        Self { name, version, required: false }
+        Self { name, version, required: false, raises_format: true }
     }
 
     /// Marks a new type that an older weir must not pass over, so that it refuses the store.
@@ -42,15 +43,27 @@ impl StoredType {
         Self { required: true, ..self }
     }
 
+    /// Marks a version that is written only for a feature that the user has turned on, in a place where an older weir
+    /// meets it before it does anything. Other stores keep their format.
+    #[must_use]
+    pub const fn only_where_used(self) -> Self {
+        Self { raises_format: false, ..self }
+    }
+
     /// How often this type has raised the store's format.
     pub(super) const fn format_changes(self) -> u32 {
-        self.version as u32 - 1 + self.required as u32
+        if self.raises_format { self.version as u32 - 1 + self.required as u32 } else { 0 }
     }
 
     /// Adds a value to `out`, which is in memory and takes any write.
     #[inline]
     pub fn append<T: Serialize + ?Sized>(self, out: &mut impl std::io::Write, value: &T) {
         postcard::to_io(&(self.version, value), out).expect("stored types have known lengths");
+    }
+
+    /// Whether these bytes are of the version that this weir writes.
+    pub fn is_version_of(self, bytes: &[u8]) -> bool {
+        bytes.first() == Some(&self.version)
     }
 
     /// The bytes to store for a value.

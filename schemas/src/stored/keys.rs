@@ -49,6 +49,16 @@ pub fn landmark(partition: &str) -> String {
     format!("landmark/{partition}")
 }
 
+/// The start of the keys that say when the versions of a reference table took effect.
+pub fn table_effects(table: &str) -> String {
+    format!("table/{table}/effect/")
+}
+
+/// When a version of a reference table took effect in a task: [`TABLE_EFFECT`](super::types::TABLE_EFFECT).
+pub fn table_effect(table: &str, version: u64, task: &str) -> String {
+    format!("{}{version:016x}/{task}", table_effects(table))
+}
+
 /// The start of the keys that all tasks keep for their sinks.
 pub const ALL_SINKS: &str = "notify/";
 

@@ -26,6 +26,11 @@ stored_types! {
     CATALOG = StoredType::new("workflow catalog", 1);
     /// One version's content and source, as JSON text.
     WORKFLOW_TEXT = StoredType::new("workflow text", 1);
+    /// [`TOPOLOGY`] again, in a cluster that keeps all series of a key on one shard. It takes the place of
+    /// a value of that type, and the first release refuses it for its version.
+    TOPOLOGY_BY_KEY = StoredType::new("topology", 2).only_where_used();
+    /// Where a task stood when a version of a reference table took effect in it.
+    TABLE_EFFECT = StoredType::new("table effect", 1);
     /// A Kafka offset.
     START_OFFSET = StoredType::new("start offset", 1);
     /// A Kafka record's offset and hash.
@@ -60,10 +65,20 @@ stored_types! {
     FIRST_UNJUDGED = StoredType::new("workflows' frontier", 1);
     /// In a task's state: what a workflow's episodes are about.
     WORKFLOW_PURPOSE = StoredType::new("workflow purpose", 1);
-    /// In a task's state: what a workflow remembers of one key.
+    /// In a task's state: what a workflow remembers of one key, and perhaps its last window with events.
     KEY_STATE = StoredType::new("key state", 1);
     /// In a task's state: the `Alert` of an episode that fires.
     EPISODE = StoredType::new("episode", 1);
+    /// In a task's state: nothing. Its key is the news.
+    MARK = StoredType::new("mark", 1);
+    /// In a task's state: the event time from which an episode's `resolve_after` counts.
+    LAST_TRUE = StoredType::new("time of an episode", 1);
+    /// In a task's state: the digest of a sequence's steps, and its workflow's term.
+    SEQUENCE_STEPS = StoredType::new("sequence's steps", 1);
+    /// In a task's state: an `Event` that a sequence holds.
+    SEQUENCE_EVENT = StoredType::new("sequence's event", 1);
+    /// In a task's state: the time of a key's last event, and the numbers of the events of each partial match.
+    PARTIAL_MATCHES = StoredType::new("partial matches", 1);
 }
 
 /// The format of the stores that this weir writes. Every weir refuses a store of a later format than its own.

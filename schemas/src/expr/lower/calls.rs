@@ -12,7 +12,6 @@ use crate::expr::{Type, Value, check, format};
 
 pub(super) fn find(name: &str) -> Result<&'static Function, String> {
     FUNCTIONS.iter().find(|function| function.name == name).ok_or_else(|| match name {
-        "min" | "max" => format!("unknown function `{name}`; write least(a, b) or greatest(a, b)"),
         "all" | "exists" | "exists_one" | "map" | "filter" => format!("write it like list.{name}(x, x > 0)"),
         _ => {
             let known = FUNCTIONS.iter().map(|function| function.name);
@@ -30,6 +29,9 @@ impl Lowering<'_> {
         let name = function.name;
         let known_inputs = self.inputs.len();
         let (mut nodes, kinds) = self.arguments(call)?;
+        if matches!(name, "min" | "max") && nodes.len() > 1 {
+            return Err(format!("{name}() takes a list; write least(a, b) or greatest(a, b)"));
+        }
         check::arguments(name, function.takes, function.required, &kinds)?;
         self.is_corrected |= self.was_corrected(name, &nodes[0], &kinds[0]);
         self.makes_times |= matches!(name, "timestamp" | "duration");

@@ -15,13 +15,15 @@ use cel::common::ast::{
 use self::event::event_part;
 use self::optional::optional;
 use super::functions::{self, DURATION_TYPE, TIMESTAMP_TYPE, TYPE_NAMES};
-use super::node::{Element, Fold, Macro, Node, Part};
+use super::node::{Element, Fold, Lookup, Macro, Node, Part, Table};
 use super::operators::Operator;
 use super::scope::Binding;
 use super::{MAX_DEPTH, Program, Scope, Type, Value, check, lists};
 use crate::path::{JsonPath, Step};
 
 type Typed = Result<(Node, Type), String>;
+
+const TABLE_USAGE: &str = "read a table by key: `KEY in tables.NAME`, or `tables.NAME[KEY].column`";
 
 pub(super) fn program(source: &str, tree: &IdedExpr, scope: &Scope) -> Result<Program, String> {
     let mut lowering = Lowering {
@@ -36,6 +38,9 @@ pub(super) fn program(source: &str, tree: &IdedExpr, scope: &Scope) -> Result<Pr
         warnings: Vec::new(),
     };
     let (root, result) = lowering.lower(tree)?;
+    if root.any(&|node| matches!(node, Node::Table(_))) {
+        return Err(TABLE_USAGE.into());
+    }
     let Lowering { inputs, variables, members, is_corrected, warnings, .. } = lowering;
     Ok(Program {
         source: source.into(),
@@ -159,6 +164,14 @@ impl Lowering<'_> {
                 self.variables.push(*number);
                 ((required(Node::Variable(*number), root), kind.clone()), 0)
             }
+            (_, Some(Binding::Record(first, fields))) => self.record(*first, fields, root, steps)?,
+            (_, Some(Binding::Tables(names))) => {
+                let Some(Step::Key(name)) = steps.first() else { return Err(TABLE_USAGE.into()) };
+                let unknown = || check::unknown("table", name, names.iter().map(String::as_str));
+                let place = names.iter().position(|known| known == name).ok_or_else(unknown)?;
+                ((Node::Table(Table { place, name: name.as_str().into() }), Type::Map), 1)
+            }
+            (_, None) if root == "tables" => return Err(super::NO_TABLES.into()),
             (_, None) if TYPE_NAMES.contains(&&*written(whole.len())) => {
                 return Ok(constant(written(whole.len()).into()));
             }
@@ -194,10 +207,33 @@ impl Lowering<'_> {
             };
         }
         let name = written(whole.len());
-        if item.is_none() && self.inputs.iter().all(|(known, _)| *known != name) {
+        if item.is_none() && !matches!(lowered.0, Node::Table(_)) && self.inputs.iter().all(|(known, _)| *known != name)
+        {
             self.inputs.push((name, lowered.0.clone()));
         }
         Ok(lowered)
+    }
+
+    /// A field of a record, or all of it. Also gives how many of the steps that takes.
+    fn record(
+        &mut self,
+        first: usize,
+        fields: &Arc<[(String, Type)]>,
+        root: &str,
+        steps: &[Step],
+    ) -> Result<((Node, Type), usize), String> {
+        if let Some(Step::Key(name)) = steps.first() {
+            let unknown = || check::unknown(&format!("field of {root}:"), name, fields.iter().map(|it| it.0.as_str()));
+            let place = fields.iter().position(|(known, _)| known == name).ok_or_else(unknown)?;
+            self.variables.push(first + place);
+            let node = required(Node::Variable(first + place), &format!("{root}.{name}"));
+            return Ok(((node, fields[place].1.clone()), 1));
+        }
+        self.variables.extend(first..first + fields.len());
+        let entries = (first..).zip(fields.iter()).map(|(number, (name, _))| {
+            (Node::Constant(name.clone().into()), Element { node: Node::Variable(number), is_optional: false })
+        });
+        Ok(((Node::Map(entries.collect()), Type::Record(fields.clone())), 0))
     }
 
     fn call(&mut self, call: &CallExpr) -> Typed {
@@ -353,7 +389,13 @@ fn get(container: (Node, Type), key: (Node, Type), written: Option<&str>) -> Typ
     let name = if let Node::Constant(Value::Text(name)) = &key.0 { Some(name.to_string()) } else { None };
     let kind = check::get(&container.1, &key.1, name.as_deref())?;
     let is_optional = matches!(container.0, Node::Optional(_));
-    let node = Node::Get(Box::new([container.0, key.0]));
+    let node = match container.0 {
+        Node::Table(table) => Node::Row(Box::new(Lookup { table, key: key.0, column: None })),
+        Node::Row(lookup) if lookup.column.is_none() && name.is_some() => {
+            Node::Row(Box::new(Lookup { column: name.clone(), ..*lookup }))
+        }
+        container => Node::Get(Box::new([container, key.0])),
+    };
     match (container.1, name) {
         // After one `?`, every later step is optional too.
         _ if is_optional => Ok(optional((node, kind))),
@@ -364,7 +406,8 @@ fn get(container: (Node, Type), key: (Node, Type), written: Option<&str>) -> Typ
 
 fn binary(operator: Operator, left: (Node, Type), right: (Node, Type)) -> Typed {
     let result = check::binary(operator, &left.1, &right.1)?;
-    let can_be_absent = |node: &Node| matches!(node, Node::Required(..) | Node::Event(_, Part::Whole(_)));
+    let can_be_absent =
+        |node: &Node| matches!(node, Node::Required(..) | Node::Row(_) | Node::Event(_, Part::Whole(_)));
     let node = match (operator, left.0, right.0) {
         // Asking whether something has a value is not an error when it has none.
         (Operator::Equal | Operator::Unequal, node, Node::Constant(Value::Null))
@@ -374,6 +417,7 @@ fn binary(operator: Operator, left: (Node, Type), right: (Node, Type)) -> Typed 
             let has = Node::Has(node.into());
             if operator == Operator::Equal { Node::Not(has.into()) } else { has }
         }
+        (Operator::In, key, Node::Table(table)) => Node::InTable(table, key.into()),
         (Operator::In, node, Node::Constant(Value::List(items))) if right.1 == Type::list(Type::Text) => {
             Node::InTexts(node.into(), Arc::new(items.iter().map(Value::to_string).collect()))
         }
