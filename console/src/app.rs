@@ -15,9 +15,11 @@ use tokio::time::{sleep, timeout};
 use weir_executor::Workflows;
 use weir_ingest::parse::Parser;
 use weir_ingest::source::kafka::Forwarder;
+use weir_runtime::reference::Follower;
 use weir_runtime::registry::Registry;
 use weir_runtime::worker::Handle;
 use weir_schemas::config::Config;
+use weir_schemas::reference::TableSet;
 use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::{Access, Store};
 use weir_support::Histogram;
@@ -97,6 +99,10 @@ pub struct App {
     registry: Mutex<Option<Registry>>,
     /// What the store has, for when no run of this process knows better.
     workflows: RwLock<Option<Arc<Workflows>>>,
+    /// Follows the reference tables once they are asked for, unless a run of this process does.
+    table_follower: RwLock<Option<Arc<Follower>>>,
+    /// Locked while that one reads them for the first time, so that they are read once.
+    opening_tables: Mutex<()>,
 }
 
 impl App {
@@ -125,6 +131,8 @@ impl App {
             is_store_up: AtomicBool::new(true),
             registry: Mutex::default(),
             workflows: RwLock::default(),
+            table_follower: RwLock::default(),
+            opening_tables: Mutex::default(),
         })
     }
 
@@ -231,9 +239,52 @@ impl App {
         Ok(self.workflows.read().clone().unwrap_or_default())
     }
 
-    /// Keeps the workflows current, and by that knows whether the store answers.
+    /// The reference tables in force.
+    pub async fn tables(self: &Arc<Self>) -> Reply<Arc<TableSet>> {
+        if self.config.tables.is_empty() {
+            return Ok(Arc::default());
+        }
+        match self.known_table_follower() {
+            Some(follower) => Ok(follower.current().tables()),
+            None => self.work(Pool::Calls, |app| Ok(app.table_follower()?.current().tables())).await,
+        }
+    }
+
+    fn known_table_follower(&self) -> Option<Arc<Follower>> {
+        self.run.as_ref().and_then(|run| run.table_follower()).or_else(|| self.table_follower.read().clone())
+    }
+
+    /// Blocks the first time, unless a run of this process has the tables.
+    pub fn table_follower(&self) -> Result<Arc<Follower>> {
+        let _opening = self.opening_tables.lock();
+        if let Some(follower) = self.known_table_follower() {
+            return Ok(follower);
+        }
+        let follower = Arc::new(Follower::new(self.store()?, self.config.clone(), Arc::default()));
+        follower.refresh()?;
+        *self.table_follower.write() = Some(follower.clone());
+        Ok(follower)
+    }
+
+    /// Keeps this process's own copy of the tables current, and drops it once the run has one.
+    async fn follow_tables(self: Arc<Self>) {
+        loop {
+            sleep(POLL).await;
+            if self.run.as_ref().is_some_and(|run| run.table_follower().is_some()) {
+                *self.table_follower.write() = None;
+            }
+            let follower = self.table_follower.read().clone();
+            if let Some(follower) = follower {
+                // The probes report a store that is away.
+                let _ = tokio::task::spawn_blocking(move || follower.poll()).await;
+            }
+        }
+    }
+
+    /// Keeps the workflows and tables current, and by that knows whether the store answers.
     pub async fn follow_store(self: Arc<Self>) {
         self.wait_for_start().await;
+        tokio::spawn(self.clone().follow_tables());
         loop {
             let app = self.clone();
             let mut poll = tokio::task::spawn_blocking(move || app.poll_workflows());

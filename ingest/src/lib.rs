@@ -13,6 +13,7 @@ pub mod guess;
 pub mod parse;
 pub mod record;
 pub mod source;
+pub mod table_file;
 #[cfg(test)]
 mod testing;
 

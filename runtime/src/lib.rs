@@ -8,6 +8,8 @@
 
 pub mod checkpoint;
 
+pub mod reference;
+
 pub mod notes;
 
 pub mod task;

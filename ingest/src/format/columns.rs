@@ -65,6 +65,13 @@ impl Columns {
         let names = member_names(header, wanted);
         Self { keys: names.iter().enumerate().map(key).collect(), missing: describe_missing(&names, wanted) }
     }
+
+    /// Where the column is whose member has this name.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        let mut member = String::new();
+        json::push_string(&mut member, name);
+        self.keys.iter().position(|key| key[1..key.len() - 1] == *member.as_bytes())
+    }
 }
 
 /// Each column gets a name of its own, in the configuration's spelling if that names it.

@@ -21,7 +21,7 @@ pub const PARQUET_MARK: &[u8; 4] = b"PAR1";
 const EXPORT: &str =
     "export it as JSON Lines, or as CSV with commas; `weir init FILE` then writes a `map` that reads it";
 const WHOLE_FILE: &str = "weir reads Parquet only from a whole file on disk: not gzipped, and not from a pipe";
-const UNPACK: &str = "unpack it first, or pipe it in: of packed files, weir reads only gzip";
+pub const UNPACK: &str = "unpack it first, or pipe it in: of packed files, weir reads only gzip";
 
 /// Where the mark is, the mark, what it means, and what to do.
 const MARKS: [(usize, &[u8], &str, &str); 13] = [
@@ -134,6 +134,12 @@ fn marked(start: &[u8]) -> Option<(&'static str, &'static str)> {
 pub fn check(name: &str, start: &[u8]) -> Result<()> {
     let Some((what, hint)) = recognize(start) else { return Ok(()) };
     Err(Error::failure(format!("{name} is not JSON: it seems to be {what}")).hint(hint))
+}
+
+/// What a text seems to be and what to do about it, if it is neither JSON nor a table.
+pub fn other_format(start: &[u8]) -> Option<(&'static str, &'static str)> {
+    let is_plain = marked(start).is_none() && !start.contains(&0) && !start.starts_with(b"<");
+    if is_plain { None } else { recognize(start) }
 }
 
 fn recognize(start: &[u8]) -> Option<(&'static str, &'static str)> {

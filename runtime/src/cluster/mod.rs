@@ -207,6 +207,7 @@ pub(crate) fn run(config: &Arc<Config>, kafka: &Kafka, options: &Options, handle
     let store = RetryingStore::new(weir_store::open(config, &options.data, Access::Own)?);
     let record = Topology::of(config).require(&*store)?;
     handle.set_store(store.clone());
+    let _table_watcher = worker::watch_tables(config, &store, handle)?;
     let _watcher = worker::watch_workflows(config, &store, handle)?;
     let cluster = Arc::new(Cluster::open(config, store, record, handle.clone())?);
     handle.noting().begin(options, cluster.parser.clone());

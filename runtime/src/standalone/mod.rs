@@ -19,7 +19,9 @@ use crate::checkpoint::topology::{MAIN, Topology};
 use crate::task::TaskScope;
 use crate::worker::event_loop::EventLoop;
 use crate::worker::runner::{self, HOLDER_CHECK, MayWait, TaskRunner};
-use crate::worker::{Handle, Options, Report, notification_timeout, warn_of_outdated_rows, watch_workflows};
+use crate::worker::{
+    Handle, Options, Report, notification_timeout, warn_of_outdated_rows, watch_tables, watch_workflows,
+};
 
 /// With the input at its end, changes gather this long before they are committed.
 const LINGER: Duration = Duration::from_millis(100);
@@ -95,6 +97,7 @@ impl Run<'_> {
         self.handle.set_standing_by(false);
         let mut runner = TaskRunner::recover_live(self.config, TaskScope::Whole, log, Arc::new(|_| Ok(())))?;
         Topology(None).require(&*store)?;
+        let _table_watcher = watch_tables(self.config, &store, self.handle)?;
         let _watcher = watch_workflows(self.config, &store, self.handle)?;
         let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &store, &runner)?;
         let shared = runner.shared.clone();

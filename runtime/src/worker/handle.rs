@@ -12,6 +12,7 @@ use weir_ingest::record::{Item, Record};
 use weir_ingest::source::inbox::Inbox;
 pub use weir_ingest::source::push::Refusal;
 use weir_ingest::source::push::{self, Outcome, PushSource};
+use weir_schemas::reference::TableSet;
 use weir_schemas::rows::Row;
 use weir_store::retry::RetryingStore;
 use weir_support::Shutdown;
@@ -22,6 +23,7 @@ use super::runner::SharedTask;
 use super::source_health::{SourceHealth, SourceReport};
 use super::totals::Totals;
 use crate::checkpoint::counts::Counts;
+use crate::reference::{Current, Follower};
 use crate::registry::Nudge;
 use crate::task::{KeyedStage, Step};
 
@@ -68,6 +70,9 @@ pub struct Handle {
     store: RwLock<Weak<RetryingStore>>,
     workflows: RwLock<Arc<Workflows>>,
     nudge: Mutex<Nudge>,
+    tables: Arc<Current>,
+    /// Weak, as the store is.
+    table_follower: RwLock<Weak<Follower>>,
     standing_by: AtomicBool,
     noting: Noting,
 }
@@ -140,6 +145,24 @@ impl Handle {
         self.workflows.read().clone()
     }
 
+    /// The reference tables that are in force. It is the same `Arc` until one changes.
+    pub fn tables(&self) -> Arc<TableSet> {
+        self.tables.tables()
+    }
+
+    /// Returns once the run has the reference tables that the store has now, or the store has failed to answer.
+    pub fn refresh_tables(&self) {
+        if let Some(follower) = self.table_follower() {
+            // If this fails, the next poll makes up for it.
+            let _ = follower.refresh();
+        }
+    }
+
+    /// What keeps the run's reference tables current, while it has them.
+    pub fn table_follower(&self) -> Option<Arc<Follower>> {
+        self.table_follower.read().upgrade()
+    }
+
     /// By task. Never waits for the store.
     pub fn reports(&self) -> BTreeMap<String, Report> {
         self.tasks.read().iter().map(|(name, shared)| (name.clone(), shared.current_report())).collect()
@@ -202,6 +225,14 @@ impl Handle {
 
     pub(crate) fn set_workflows(&self, workflows: Arc<Workflows>) {
         *self.workflows.write() = workflows;
+    }
+
+    pub(crate) fn current_tables(&self) -> Arc<Current> {
+        self.tables.clone()
+    }
+
+    pub(crate) fn set_table_follower(&self, follower: &Arc<Follower>) {
+        *self.table_follower.write() = Arc::downgrade(follower);
     }
 
     pub(crate) fn add_task(&self, name: &str, shared: Arc<SharedTask>) {

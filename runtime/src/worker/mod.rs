@@ -25,6 +25,7 @@ pub use self::source_health::SourceReport;
 pub use self::totals::Totals;
 use crate::checkpoint::snapshot::Snapshot;
 use crate::checkpoint::topology::Stage;
+use crate::reference::{self, Follower};
 use crate::registry::{self, Registry, Watcher};
 use crate::task::settings_hash;
 
@@ -66,6 +67,14 @@ pub(crate) fn watch_workflows(
     let told = handle.clone();
     let watcher = Watcher::start(registry, &config.workflows, Box::new(move |workflows| told.set_workflows(workflows)));
     handle.set_nudge(watcher.nudge());
+    Ok(watcher)
+}
+
+/// Loads the reference tables and their files, and from then on keeps `handle` up to date with both.
+pub(crate) fn watch_tables(config: &Arc<Config>, store: &RetryingStore, handle: &Handle) -> Result<reference::Watcher> {
+    let follower = Arc::new(Follower::new(store.plain().clone(), config.clone(), handle.current_tables()));
+    let watcher = reference::Watcher::start(&follower, store)?;
+    handle.set_table_follower(&follower);
     Ok(watcher)
 }
 

@@ -49,6 +49,26 @@ pub fn landmark(partition: &str) -> String {
     format!("landmark/{partition}")
 }
 
+/// The change that made a version of a reference table: [`TABLE_RECORD`](super::types::TABLE_RECORD).
+pub fn table_change(table: &str, version: u64) -> String {
+    format!("table/{table}/change/{version:016x}")
+}
+
+/// All rows of a version of a reference table: [`TABLE_RECORD`](super::types::TABLE_RECORD).
+pub fn table_snapshot(table: &str, version: u64) -> String {
+    format!("table/{table}/snapshot/{version:016x}")
+}
+
+/// A compressed piece of a large change or snapshot: [`TABLE_EDITS`](super::types::TABLE_EDITS).
+pub fn table_chunk(table: &str, nonce: u64, chunk: u32) -> String {
+    format!("table/{table}/chunk/{nonce:016x}/{chunk:05x}")
+}
+
+/// A recent version of a reference table: [`TABLE_HEAD`](super::types::TABLE_HEAD).
+pub fn table_head(table: &str) -> String {
+    format!("table/{table}/head")
+}
+
 /// The start of the keys that say when the versions of a reference table took effect.
 pub fn table_effects(table: &str) -> String {
     format!("table/{table}/effect/")

@@ -29,6 +29,12 @@ stored_types! {
     /// [`TOPOLOGY`] again, in a cluster that keeps all series of a key on one shard. It takes the place of
     /// a value of that type, and the first release refuses it for its version.
     TOPOLOGY_BY_KEY = StoredType::new("topology", 2).only_where_used();
+    /// A change or a snapshot of a reference table, with its [`TABLE_EDITS`] or the name of their chunks.
+    TABLE_RECORD = StoredType::new("table record", 1);
+    /// Keys of a reference table, each with its new row or none, and perhaps the time at which that expires.
+    TABLE_EDITS = StoredType::new("table edits", 1);
+    /// The version of a reference table from which to look for the newest.
+    TABLE_HEAD = StoredType::new("table head", 1);
     /// Where a task stood when a version of a reference table took effect in it.
     TABLE_EFFECT = StoredType::new("table effect", 1);
     /// A Kafka offset.

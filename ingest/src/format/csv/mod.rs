@@ -37,6 +37,11 @@ impl<R: Read> Rows<R> {
         self.row.separator
     }
 
+    /// A cell of the row that was given last, as it was written but for its quotes.
+    pub fn cell(&self, place: usize) -> &[u8] {
+        self.row.cells().nth(place).unwrap_or_default()
+    }
+
     pub fn position(&self) -> Position {
         Position { offset: self.text.offset, digest: self.text.digest() }
     }
