@@ -198,10 +198,11 @@ fn workflow_routes() -> Vec<Route> {
 fn decision_routes() -> Vec<Route> {
     vec![
         post("/api/v1/workflows/{id}/decide", Bearer(Decide), decide::decide)
-            .named("decide", "Run the active version on a key's window")
-            .status(200, "Nothing has changed.")
+            .named("decide", "Run the active version on a key's window, or on an event")
+            .status(200, "With `record`, the event is durable. Otherwise nothing has changed.")
             .status(404, "No such workflow is active.")
-            .status(422, "The key has the wrong number of parts, or the workflow has no rules on windows."),
+            .status(422, "The key or the event does not fit the workflow, or this is a cluster and `record` is set.")
+            .status(429, "With `record`: the pipeline is behind. Nothing was stored; ask again."),
         post("/execute/internal/workflow", OwnCheck(Decide), decide::execute)
             .named("executeForRengine", "Decide, for Rengine's Java client")
             .status(200, "One result for each code."),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
-use weir_schemas::Millis;
 use weir_schemas::packed::Cells;
 use weir_schemas::rows::Rows;
 use weir_schemas::table::alert;
 use weir_schemas::window::VersionId;
+use weir_schemas::{Millis, json};
 
 /// One episode of a workflow for one key, from its firing to its end. Stored, in the queues of sinks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Alert {
     pub message: String,
     /// Whether a shadow version fired it, so that it is sent nowhere.
     pub shadow: bool,
-    /// Of the window that fired it. For a join, both are the row's event time.
+    /// Of the window that fired it. For an event, a join or a sequence, both are its event time.
     pub window_start: Millis,
     /// The end of the window that fired it.
     pub window_end: Millis,
@@ -47,6 +47,8 @@ pub struct Alert {
     pub trace: String,
 }
 
+/// The first member of the trace of an alert that has risen, so that looking for it costs nothing.
+const RAISED_FROM: &str = "raisedFrom";
 /// Together these keep an alert's row well within one HBase cell.
 const MAX_TRACE_BYTES: usize = 6 << 20;
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -113,7 +115,40 @@ impl Alert {
         if self.resolved_at.is_some() { "resolved" } else { "firing" }
     }
 
-    /// A stored episode as a join has it, with no labels: those are in its version. `None` if the row is damaged.
+    /// The severities that it has risen from, lowest first. They are in its trace.
+    pub fn raised_from(&self) -> Vec<String> {
+        let is_raised = self.trace.strip_prefix("{\"").is_some_and(|rest| rest.starts_with(RAISED_FROM));
+        let listed = if is_raised { json::member(&self.trace, RAISED_FROM) } else { None };
+        listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
+    }
+
+    /// Whether it tells of the start of its episode, and not of a rise or the end.
+    pub fn is_start(&self) -> bool {
+        self.resolved_at.is_none() && self.raised_from().is_empty()
+    }
+
+    /// Raises its severity. `cause` joins the trace's `escalations`.
+    pub(crate) fn raise(&mut self, severity: &str, cause: Json) {
+        let mut lower = self.raised_from();
+        lower.push(std::mem::replace(&mut self.severity, severity.into()));
+        let mut trace: Map<String, Json> = serde_json::from_str(&self.trace).unwrap_or_default();
+        trace.shift_insert(0, RAISED_FROM.into(), lower.into());
+        if let Json::Array(causes) = trace.entry("escalations").or_insert(Json::Array(Vec::new())) {
+            causes.push(cause);
+        }
+        self.trace = Json::Object(trace).to_string();
+    }
+
+    /// A copy with nothing left of its trace but these severities that it has risen from.
+    pub(crate) fn without_trace(&self, raised_from: Vec<String>) -> Self {
+        let mut trace = String::new();
+        if !raised_from.is_empty() {
+            trace = Json::from_iter([(RAISED_FROM, raised_from)]).to_string();
+        }
+        Self { trace, ..self.clone() }
+    }
+
+    /// A stored episode as a join has it. Unless some are computed, it has no labels: those are in its version. `None` if the row is damaged.
     pub fn of_join_row(cells: Cells<'_>) -> Option<Self> {
         let (text, time) = (|column| cells.text(column).to_owned(), cells.int(alert::WINDOW_START)?);
         Some(Self {
@@ -121,7 +156,9 @@ impl Alert {
             version: cells.text(alert::WORKFLOW_VERSION).parse().ok()?,
             name: text(alert::NAME),
             severity: text(alert::SEVERITY),
-            labels: BTreeMap::new(),
+            labels: json::member(cells.text(alert::TRACE), "labels")
+                .and_then(|labels| serde_json::from_str(labels).ok())
+                .unwrap_or_default(),
             key: text(alert::PRINCIPALS),
             event_type: text(alert::TYPE),
             message: text(alert::MESSAGE),

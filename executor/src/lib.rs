@@ -12,6 +12,6 @@ mod workflows;
 
 #[doc(hidden)]
 pub use self::compat::*;
-pub use self::episodes::{Ending, Errors, Executor, History, Interest, key_of};
+pub use self::episodes::{Ending, Errors, Executor, History, Interest, Slot, key_of, route_of};
 pub use self::workflow::{Decision, Subject, Workflow};
 pub use self::workflows::Workflows;

@@ -37,6 +37,11 @@ impl KeyExpr {
         self.0.len()
     }
 
+    /// Whether any part reads the table at this place.
+    pub fn reads_table(&self, place: usize) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Expr(expr) if expr.reads_table(place)))
+    }
+
     /// Puts the key in `encoded`, as a series has it. A part that is missing is empty, and so is one that has an error.
     pub fn encode(&self, env: Env<'_, '_>, encoded: &mut String) -> Result<(), String> {
         encoded.clear();

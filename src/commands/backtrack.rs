@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use weir_executor::Workflow;
 use weir_runtime::registry::Registry;
-use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary};
+use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary, TablesAsOf};
 use weir_schemas::Error;
 use weir_schemas::config::Config;
 use weir_schemas::time::zone::iso;
@@ -29,11 +29,22 @@ pub struct Backtrack {
     /// Run this version alone [default: the active ones, and for matches each row's own]
     #[arg(long, value_name = "FILE|ID:VERSION")]
     workflow: Option<String>,
+    /// Which rows of the reference tables workflows see
+    #[arg(long, value_enum, default_value_t = Tables::Then)]
+    tables: Tables,
     /// Write the recomputed rows. No run may be going on, and the version must be published
     #[arg(long)]
     apply: bool,
     #[command(flatten)]
     common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Tables {
+    /// As they stood when the live run did the same work
+    Then,
+    /// As they are today
+    Now,
 }
 
 #[derive(Args)]
@@ -47,7 +58,8 @@ pub struct Verify {
 impl Verify {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let summary =
-            Backtrack { period: self.period, workflow: None, apply: false, common: self.common }.recompute(true)?;
+            Backtrack { period: self.period, workflow: None, tables: Tables::Then, apply: false, common: self.common }
+                .recompute(true)?;
         Ok(if summary.rows_changed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
@@ -85,15 +97,20 @@ impl Backtrack {
                 _ => Err(Error::failure("cannot print").detail(error)),
             })
         };
+        let tables = match self.tables {
+            Tables::Then => TablesAsOf::Then,
+            Tables::Now => TablesAsOf::Now,
+        };
         let summary = match self.apply {
-            true => backtrack::apply(
+            true => backtrack::apply_with(
                 &config,
                 weir_store::open(&config, &self.common.data, Access::Own)?,
                 &request,
+                tables,
                 &control,
                 &mut list,
             ),
-            false => backtrack::compare(&config, &*store, &workflows, &request, &control, &mut list),
+            false => backtrack::compare_with(&config, &*store, &workflows, &request, tables, &control, &mut list),
         }?;
         drop(bar);
         summary.notes.iter().for_each(|note| eprintln!("note: {note}"));

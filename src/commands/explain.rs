@@ -46,6 +46,14 @@ fn lines(explanation: &Explanation, config: &Config) -> Vec<String> {
     let text = |name: &str| alert[name].as_str().unwrap_or_default();
     let time = |name: &str| alert[name].as_i64().map(|time| iso(time, config.offset()));
     let shadow = if alert["shadow"] == 1 { ", as a shadow" } else { "" };
+    let (is_sequence, is_event) = (trace.get("steps").is_some(), trace.get("event").is_some());
+    let fired_on = if is_sequence {
+        "a sequence that ended"
+    } else if is_event {
+        "the event"
+    } else {
+        "the window"
+    };
     let mut lines = vec![
         format!(
             "{} ({}, {}) for {}: {}",
@@ -56,18 +64,48 @@ fn lines(explanation: &Explanation, config: &Config) -> Vec<String> {
             alert["message"]
         ),
         format!(
-            "Version {} fired it{shadow} on the window at {}.",
+            "Version {} fired it{shadow} on {fired_on} at {}.",
             text("workflowVersion"),
             time("windowStart").unwrap_or_default()
         ),
     ];
-    lines.extend(time("resolvedWindowStart").map(|time| format!("The window at {time} resolved it.")));
+    let when = |time: &Json| time.as_i64().map(|time| iso(time, config.offset())).unwrap_or_default();
+    for rise in trace["escalations"].as_array().into_iter().flatten() {
+        let [severity, test] = ["severity", "when"].map(|name| rise[name].as_str().unwrap_or_default());
+        lines.push(format!(
+            "It rose to {severity} at {}: {test}, with {}.",
+            when(&rise["windowStart"]),
+            members(&rise["inputs"])
+        ));
+    }
+    match time("resolvedWindowStart") {
+        Some(time) if is_sequence || is_event => lines.push(format!("Its `resolve_after` ended it at {time}.")),
+        Some(time) => lines.push(format!("The window at {time} resolved it.")),
+        None => {}
+    }
     lines.push("\nInputs".into());
-    for name in ["window", "silentFor", "left", "right"] {
+    for name in ["window", "silentFor", "left", "right", "event"] {
         lines.extend(trace.get(name).map(|input| format!("  {name}: {}", members(input))));
     }
     let history = trace["history"].as_array().into_iter().flatten().enumerate();
     lines.extend(history.map(|(place, window)| format!("  history[{place}]: {}", members(window))));
+    for step in trace["steps"].as_array().into_iter().flatten() {
+        let [name, event_type] = ["name", "type"].map(|name| step[name].as_str().unwrap_or_default());
+        for event in step["events"].as_array().into_iter().flatten() {
+            lines.push(format!("  {name} at {}: {}", when(&event["time"]), event["event"]));
+        }
+        lines
+            .extend(step.get("absentUntil").map(|time| format!("  {name}: no such {event_type} until {}", when(time))));
+    }
+    for (name, read) in trace["reads"].as_object().into_iter().flatten() {
+        lines.push(format!("  read {name}: {}", members(read)));
+    }
+    for (table, rows) in trace["tables"].as_object().into_iter().flatten() {
+        for (key, row) in rows.as_object().into_iter().flatten() {
+            let row = if row.is_null() { "no row".into() } else { members(row) };
+            lines.push(format!("  tables.{table}[{}]: {row}", Json::from(key.as_str())));
+        }
+    }
     if let Some(rules) = trace["rules"].as_object().filter(|rules| !rules.is_empty()) {
         lines.push("\nRules".into());
         for (name, rule) in rules {

@@ -49,7 +49,7 @@ use crate::EvalErrors;
 use crate::measure::Definition;
 
 /// HBase takes row keys of up to 32,767 bytes. Only a key that was stored before its aggregation existed can be so long.
-const MAX_SERIES_BYTES: usize = 32_000;
+pub const MAX_SERIES_BYTES: usize = 32_000;
 
 /// When a step happens.
 #[derive(Clone, Copy, Debug, Default)]

@@ -94,13 +94,13 @@ impl Aggregation {
     }
 
     /// Merges stored rows alone, open ones too. `now` is when they were read.
-    pub fn merge_rows(&self, rows: &[(Index, Row)], now: Millis) -> Result<Merged> {
-        let mut accumulator = Accumulator::default();
-        for (_, row) in rows {
+    pub fn merge_rows<'a>(&self, rows: impl Iterator<Item = &'a Row>, now: Millis) -> Result<Merged> {
+        let (mut accumulator, mut written) = (Accumulator::default(), None);
+        for row in rows {
             accumulator.merge_window(&state_of(row)?, &self.measures);
+            written = written.max(Some(row.stamp));
         }
-        let as_of = rows.iter().map(|(_, row)| row.stamp).max().unwrap_or(now);
-        Ok(Merged { accumulator, measures: self.measures.clone(), as_of: Some(as_of) })
+        Ok(Merged { accumulator, measures: self.measures.clone(), as_of: written.or(Some(now)) })
     }
 
     fn with_open(&self, mut accumulator: Accumulator, request: &PeriodRequest, first_open: Index) -> Merged {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_executor::{Workflow, Workflows};
-use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary, Values};
+use weir_runtime::tools::backtrack::{self, Change, Control, Difference, Request, Summary, TablesAsOf, Values};
 use weir_schemas::time::zone::now;
 use weir_schemas::window::split_series;
 use weir_schemas::{Error, Millis, Result, rowkey};
@@ -91,7 +91,7 @@ impl Job {
         self.findings.lock().end.is_none()
     }
 
-    fn run(&self, app: &App, workflows: &Arc<Workflows>) {
+    fn run(&self, app: &App, workflows: &Arc<Workflows>, tables: TablesAsOf) {
         let mut note = |difference| {
             let Findings { rows, alerts, truncated, .. } = &mut *self.findings.lock();
             let kept = if matches!(difference, Difference::Row(_)) { rows } else { alerts };
@@ -102,8 +102,17 @@ impl Job {
             }
             Ok(())
         };
-        let compare =
-            || backtrack::compare(&app.config, &*app.store()?, workflows, &self.request, &self.control, &mut note);
+        let compare = || {
+            backtrack::compare_with(
+                &app.config,
+                &*app.store()?,
+                workflows,
+                &self.request,
+                tables,
+                &self.control,
+                &mut note,
+            )
+        };
         let outcome = catch_unwind(AssertUnwindSafe(compare)).unwrap_or_else(|_| Err(Error::failure("weir hit a bug")));
         let outcome = if outcome.is_err() && self.control.is_cancelled() { None } else { Some(outcome) };
         self.findings.lock().end = Some(End { at: now(), outcome });
@@ -266,11 +275,21 @@ pub struct Asked {
     from: Option<Time>,
     /// The period ends before this.
     to: Option<Time>,
+    /// Which rows of the reference tables workflows see: as they stood `then`, which is the default, or as they are `now`.
+    tables: Option<Tables>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Tables {
+    Then,
+    Now,
 }
 
 impl Asked {
     /// Blocks. Reads the workflows anew, so that a version just published elsewhere is known.
-    fn resolve(self, app: &App) -> Reply<(Request, Arc<Workflows>)> {
+    fn resolve(self, app: &App) -> Reply<(Request, Arc<Workflows>, TablesAsOf)> {
         let period = period(&app.config, self.from, self.to)?;
         let workflows = app.poll_workflows()?;
         let workflow = match (self.source, self.workflow) {
@@ -283,17 +302,18 @@ impl Asked {
             (None, None) => None,
         };
         let workflow = workflow.transpose().map_err(unprocessable)?.map(Arc::new);
-        Ok((Request { period, workflow, verify: false }, workflows))
+        let tables = if let Some(Tables::Now) = self.tables { TablesAsOf::Now } else { TablesAsOf::Then };
+        Ok((Request { period, workflow, verify: false }, workflows, tables))
     }
 }
 
 pub async fn start(State(app): Shared, body: JsonBody<Asked>) -> Reply<(StatusCode, Json<Backtrack>)> {
-    let (request, workflows) = app.work(Pool::Calls, move |app| body.parse()?.resolve(app)).await?;
+    let (request, workflows, tables) = app.work(Pool::Calls, move |app| body.parse()?.resolve(app)).await?;
     let tried = request.workflow.as_ref().map(|workflow| workflow.id().workflow);
     let active = workflows.active().map(|workflow| workflow.id()).find(|id| Some(id.workflow) == tried);
     let job = app.jobs.add(request, active.map(|id| id.version))?;
     let shown = job.in_full();
-    tokio::task::spawn_blocking(move || job.run(&app, &workflows));
+    tokio::task::spawn_blocking(move || job.run(&app, &workflows, tables));
     Ok((StatusCode::ACCEPTED, Json(shown)))
 }
 

@@ -8,21 +8,24 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 use weir_executor::{Workflow, Workflows};
-use weir_runtime::query::decide::{Answer, Key, Question, Source};
+use weir_runtime::query::decide::{Answer, EventQuestion, Key, Question, Source};
 use weir_schemas::config::{Config, Scope};
 use weir_schemas::time::zone::{CENTURY, now};
 use weir_schemas::{Error, Millis};
 
+use super::intake;
 use super::time::{self, Time};
 use super::workflows::WorkflowPath;
 use crate::app::{App, Pool, Shared};
 use crate::body::{JsonBody, parse};
 use crate::guard::bearer;
 use crate::openapi::shapes;
-use crate::problem::{Problem, Reply};
+use crate::problem::{Problem, Reply, unprocessable};
 
 const MAX_SCENES: usize = 100;
 const LONGEST_TIMEOUT_MILLIS: i64 = 30_000;
@@ -31,9 +34,15 @@ const LONGEST_TIMEOUT_MILLIS: i64 = 30_000;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Question")]
 pub struct Asked {
-    /// A key of several parts is a list, or its parts joined by `:`.
+    /// For a workflow on windows. A key of several parts is a list, or its parts joined by `:`.
     #[schemars(extend("type" = ["string", "number", "array"], "items" = {"type": ["string", "number"]}))]
-    key: Value,
+    key: Option<Value>,
+    /// For an `on_event` workflow, in place of `key`: one record, as `POST /api/v1/events` takes it.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    event: Option<Box<RawValue>>,
+    /// Also stores `event`, durably, before the answer. It needs the scope `ingest` too, and a cluster refuses it.
+    #[serde(default)]
+    record: bool,
     /// What rules read as `args`.
     args: Option<Map<String, Value>>,
     /// The event time to decide on. The default is the later of the watermark and the key's newest event.
@@ -54,17 +63,34 @@ pub struct Decided {
     trace: Value,
     /// `id:version`.
     version: String,
-    /// The time that the window was chosen for.
+    /// The time that the window was chosen for, or that of the event.
     as_of: Millis,
-    /// Where the window was read.
+    /// Where the windows were read.
     #[schemars(with = "String", extend("enum" = ["memory", "store"]))]
     source: Source,
 }
 
-pub async fn decide(State(app): Shared, Path(path): Path<WorkflowPath>, body: JsonBody<Asked>) -> Reply<Json<Decided>> {
-    let Asked { key, args, at } = body.parse()?;
-    let at = at.map(|at| event_time(&app.config, &at)).transpose()?;
-    let Answer { decision, version, as_of, source } = ask(&app, &path.id, &key_of(&key)?, args, at).await?;
+pub async fn decide(
+    State(app): Shared,
+    Path(path): Path<WorkflowPath>,
+    headers: HeaderMap,
+    body: JsonBody<Asked>,
+) -> Reply<Json<Decided>> {
+    let Asked { key, event, record, args, at } = body.parse()?;
+    if record {
+        app.tokens.check(bearer(&headers), Scope::Ingest)?;
+    }
+    let answer = match (key, event) {
+        (Some(key), None) if !record => {
+            let at = at.map(|at| event_time(&app.config, &at)).transpose()?;
+            ask(&app, &path.id, &key_of(&key)?, args, at).await
+        }
+        (None, Some(event)) if at.is_none() => ask_about_event(&app, &path.id, event.get(), args, record).await,
+        (Some(_), None) => Err(Error::usage("`record` goes with `event`").into()),
+        (None, Some(_)) => Err(Error::usage("`at` goes with `key`; an event has its own time").into()),
+        _ => Err(Error::usage("give either `key` or, for an `on_event` workflow, `event`").into()),
+    };
+    let Answer { decision, version, as_of, source } = answer?;
     Ok(Json(Decided {
         result: decision.result.as_ref().ok().copied(),
         error: decision.result.err(),
@@ -95,7 +121,8 @@ async fn ask(
     let workflows = app.workflows().await?;
     let args = args.map_or(Value::Null, Value::Object);
     let question = Question::new(&app.config, &workflows, active(&workflows, which)?, key, args);
-    let question = question.map_err(Problem::with(StatusCode::UNPROCESSABLE_ENTITY))?.at(at);
+    let question =
+        question.map_err(Problem::with(StatusCode::UNPROCESSABLE_ENTITY))?.at(at).with_tables(app.tables().await?);
     let answer = match app.run.as_ref().and_then(|run| question.answer_at_once(run)) {
         Some(answer) => Ok(answer),
         None => {
@@ -105,6 +132,40 @@ async fn ask(
     };
     app.decision_durations.lock().observe(started.elapsed());
     answer
+}
+
+async fn ask_about_event(
+    app: &Arc<App>,
+    which: &str,
+    event: &str,
+    args: Option<Map<String, Value>>,
+    record: bool,
+) -> Reply<Answer> {
+    let started = Instant::now();
+    let (workflows, tables) = (app.workflows().await?, app.tables().await?);
+    let args = args.map_or(Value::Null, Value::Object);
+    let question = EventQuestion::new(&app.config, active(&workflows, which)?, app.parser()?, event, tables, args);
+    let question = question.map_err(unprocessable)?;
+    let answer = if record {
+        record_and_judge(app, &question).await
+    } else if let Some(answer) = app.run.as_ref().and_then(|run| question.answer_at_once(run)) {
+        Ok(answer)
+    } else {
+        app.work(Pool::Calls, move |app| Ok(question.answer(&app.config, app.run.as_deref(), &*app.store()?)?)).await
+    };
+    app.decision_durations.lock().observe(started.elapsed());
+    answer
+}
+
+async fn record_and_judge(app: &App, question: &EventQuestion) -> Reply<Answer> {
+    if app.config.cluster.is_some() {
+        let error =
+            Error::usage("a cluster cannot `record`: an event reaches its shard through Kafka, after the answer");
+        return Err(unprocessable(error.hint("decide without `record`, and send the event to POST /api/v1/events")));
+    }
+    let (reply, periods) = oneshot::channel();
+    question.record(intake::taker(app)?, move |periods| drop(reply.send(periods))).map_err(intake::refused)?;
+    Ok(question.judge(&intake::until_durable(periods).await?))
 }
 
 /// By id, or else by name.

@@ -251,18 +251,26 @@ fn submit(app: &App, submission: Submission, claim: Option<Claim>) -> Reply<ones
         drop(claim);
         let _ = done.send(counts);
     };
-    match taker(app)?.submit(submission, Box::new(tell)) {
-        Ok(()) => Ok(receipt),
-        Err(Refusal::Busy) => Err(busy()),
-        Err(Refusal::NotTaking) => Err(Error::unavailable("the run is ending, and took nothing").into()),
+    taker(app)?.submit(submission, Box::new(tell)).map_err(refused)?;
+    Ok(receipt)
+}
+
+pub fn refused(refusal: Refusal) -> Problem {
+    match refusal {
+        Refusal::Busy => busy(),
+        Refusal::NotTaking => Error::unavailable("the run is ending, and took nothing").into(),
     }
 }
 
 async fn answer(receipt: oneshot::Receiver<Counts>, rejects: Vec<Rejection>) -> Reply<Json<Receipt>> {
+    let Counts { read, stored, duplicate, rejected, empty, .. } = until_durable(receipt).await?;
+    Ok(Json(Receipt { read, stored, duplicate, rejected, empty, rejects }))
+}
+
+/// Waits for what the run sends once a submission is durable.
+pub async fn until_durable<T>(receipt: oneshot::Receiver<T>) -> Reply<T> {
     let cause = match tokio::time::timeout(RECEIPT_TIMEOUT, receipt).await {
-        Ok(Ok(Counts { read, stored, duplicate, rejected, empty, .. })) => {
-            return Ok(Json(Receipt { read, stored, duplicate, rejected, empty, rejects }));
-        }
+        Ok(Ok(sent)) => return Ok(sent),
         Ok(Err(_)) => "the run ended first",
         Err(_) => "the store has not confirmed them within 30 s",
     };

@@ -100,7 +100,8 @@ pub struct Reject {
     replayed_at: Option<Millis>,
 }
 
-/// How a flow came to its answer. For a join row, `key`, `left` and `right` stand in place of `window` and `history`.
+/// How a flow came to its answer. In place of `window` and `history`, a join's row has `key`, `left` and `right`, an
+/// event has `key` and `event`, and a sequence has `key`, `within` and `steps`.
 #[derive(JsonSchema)]
 pub struct Trace {
     /// The fields that rules read.
@@ -112,6 +113,21 @@ pub struct Trace {
     aggregation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     args: Option<Map<String, Value>>,
+    /// The event's `row` in ODS, and the `event` as it was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<Map<String, Value>>,
+    /// Each with its `name`, `type` and `events`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<Map<String, Value>>>,
+    /// Each read's period and fields, by its name. One that came from the table, and may lag, has `asOf`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reads: Option<BTreeMap<String, Option<Map<String, Value>>>>,
+    /// The rows that were looked up, by table and key. A key that has no row has null.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tables: Option<BTreeMap<String, Map<String, Value>>>,
+    /// Why the alert's severity rose, oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    escalations: Option<Vec<Map<String, Value>>>,
     rules: BTreeMap<String, RuleTrace>,
     flow: FlowNode,
 }
@@ -176,6 +192,8 @@ pub struct Counts {
     aggregations: BTreeMap<String, WindowCounts>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     joins: BTreeMap<String, JoinCounts>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    sequences: BTreeMap<String, SequenceCounts>,
     /// `rejected`, by reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     reasons: BTreeMap<String, u64>,
@@ -187,6 +205,14 @@ struct WindowCounts {
     late: u64,
     too_late: u64,
     rows: u64,
+}
+
+#[derive(JsonSchema)]
+struct SequenceCounts {
+    matches: u64,
+    too_late: u64,
+    /// Partial matches that gave way to newer ones.
+    dropped: u64,
 }
 
 #[derive(JsonSchema)]

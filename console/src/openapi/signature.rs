@@ -47,6 +47,7 @@ macro_rules! signature {
 signature!(A);
 signature!(A, B);
 signature!(A, B, C);
+signature!(A, B, C, D);
 
 impl<T> Input for State<T> {}
 

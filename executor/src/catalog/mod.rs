@@ -324,9 +324,10 @@ impl Document {
         Self { content: workflow.content().clone(), source: workflow.source().into() }
     }
 
-    /// Those of its alerts. It need not fit the configuration any more.
+    /// Those of its alerts' labels that are plain text. It need not fit the configuration any more.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        BTreeMap::deserialize(&self.content["alert"]["labels"]).unwrap_or_default()
+        let labels = self.content["alert"]["labels"].as_object().into_iter().flatten();
+        labels.filter_map(|(name, label)| Some((name.clone(), label.as_str()?.into()))).collect()
     }
 
     /// The hash that it is stored under.

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use weir_schemas::Result;
+use weir_schemas::stored::changes::Change;
+use weir_schemas::stored::types;
 use weir_schemas::time::assigner::{Index, WindowAssigner};
 use weir_schemas::time::span::Span;
 
@@ -20,6 +23,10 @@ pub(super) struct KeyState {
     pub resolved: Option<Index>,
     /// The first window that resolves the episode if it closes empty.
     pub quiet_from: Index,
+    /// With `on_empty: evaluate`, where `recent` has empty windows too: the last with events. It is stored after the
+    /// rest if it is set, where the first release does not look.
+    #[serde(skip)]
+    pub seen: Option<Index>,
 }
 
 /// When a key next needs attention, if no window with its events closes first.
@@ -27,6 +34,8 @@ pub(super) struct KeyState {
 pub(super) enum Due {
     /// At the close of this window the key has been silent long enough.
     Fire(Index),
+    /// This window is to be judged if it closes empty.
+    Judge(Index),
     /// At the close of this window, with no events, the episode ends.
     Resolve(Index),
     /// At the close of this window the key has been silent for `forget_after`.
@@ -35,7 +44,21 @@ pub(super) enum Due {
     Drop(Index),
 }
 
+impl Due {
+    pub fn window(self) -> Index {
+        let (Self::Fire(index) | Self::Judge(index) | Self::Resolve(index) | Self::Forget(index) | Self::Drop(index)) =
+            self;
+        index
+    }
+}
+
 impl KeyState {
+    pub fn decode(change: Change<'_>) -> Result<Self> {
+        let with_seen =
+            change.decode_value_as(types::KEY_STATE).map(|(state, seen)| Self { seen: Some(seen), ..state });
+        with_seen.or_else(|_| change.decode_value_as(types::KEY_STATE))
+    }
+
     /// All that stays of a forgotten key until its windows expire, so that a late event fires none of them again.
     pub fn forgotten(floor: Option<Index>) -> Self {
         Self { resolved: floor, ..Self::default() }
@@ -89,7 +112,9 @@ impl KeyState {
         let Some(newest) = self.newest().or(self.fired) else { return self.resolved.map(|floor| Due::Drop(floor - 1)) };
         // The window whose close completes this much time in empty windows.
         let completing = |span: Span| {
-            newest + 1 + (span.millis() - assigner.size() + assigner.slide() - 1).max(0) / assigner.slide()
+            self.seen.unwrap_or(newest)
+                + 1
+                + (span.millis() - assigner.size() + assigner.slide() - 1).max(0) / assigner.slide()
         };
         let forget = workflow.forget_after.map(|span| completing(span).max(self.fired.map_or(Index::MIN, |at| at + 1)));
         let floor = self.floor(settings, assigner);
@@ -97,6 +122,9 @@ impl KeyState {
         match workflow.silent_for.map(|span| completing(span).max(floor)) {
             Some(fire) if !is_firing && Some(fire) <= forget => Some(Due::Fire(fire)),
             Some(_) => forget.map(Due::Forget),
+            None if settings.on_empty == OnEmpty::Evaluate => {
+                forget.map(|forget| if newest + 1 < forget { Due::Judge(newest + 1) } else { Due::Forget(forget) })
+            }
             None if settings.on_empty == OnEmpty::Keep && (is_firing || is_building_up) => forget.map(Due::Forget),
             None if is_firing => Some(Due::Resolve(self.quiet_from)),
             None => Some(Due::Drop((newest + Index::from(is_building_up)).max(floor.saturating_sub(1)))),
@@ -131,7 +159,9 @@ impl Timers {
 
     fn queue(&mut self, due: Due) -> (&mut BTreeSet<(Index, Arc<str>)>, Index) {
         match due {
-            Due::Fire(index) | Due::Resolve(index) | Due::Forget(index) => (&mut self.on_close, index),
+            Due::Fire(index) | Due::Judge(index) | Due::Resolve(index) | Due::Forget(index) => {
+                (&mut self.on_close, index)
+            }
             Due::Drop(index) => (&mut self.on_expiry, index),
         }
     }

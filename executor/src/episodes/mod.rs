@@ -1,12 +1,14 @@
-//! Turns windows and join rows into alert episodes: a state machine with no I/O and no clock.
+//! Turns windows, events, join rows and matches into alert episodes: a state machine with no I/O and no clock.
 //!
 //! The same calls give the same alerts in the same order, also across a restore. Work follows the windows that have
 //! events, since empty ones are handled by timers, and memory follows the keys that can still fire or resolve.
 
+mod events;
 mod key_state;
 mod output;
 #[cfg(test)]
 mod tests;
+mod timed;
 mod warm_up;
 mod windowed;
 mod workflow_state;
@@ -17,19 +19,24 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use weir_schemas::config::Config;
-use weir_schemas::stored::changes::{Change, Changes};
+use weir_schemas::period::PeriodRequest;
+use weir_schemas::reference::{Clock, TableSet, TableSource};
+use weir_schemas::stored::changes::{Change, Changes, RuleKey};
 use weir_schemas::table::Tables;
 use weir_schemas::time::assigner::{Index, WindowAssigner};
 use weir_schemas::window::{Joined, VersionId, Window, Windows, split_series};
 use weir_schemas::{Millis, Result, rowkey};
 
+pub use self::events::Slot;
+use self::key_state::KeyState;
 pub use self::output::Errors;
 use self::output::{Key, Output, StateId};
+use self::timed::LastTrue;
 use self::warm_up::WarmUp;
 use self::windowed::Step;
 use self::workflow_state::{Memory, Purpose, WorkflowState};
 use crate::alert::Alert;
-use crate::{Subject, Workflows};
+use crate::{Subject, Workflow, Workflows};
 
 /// What the workflows need of one type's windows in one aggregation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,6 +95,7 @@ impl Ending {
 struct Route {
     interest: Interest,
     history_limit: usize,
+    has_reads: bool,
     workflow_states: Vec<usize>,
 }
 
@@ -104,6 +112,8 @@ struct Aggregation {
 struct Join {
     /// How long after its time a left event's unmatched row can be replaced.
     timeout: Millis,
+    /// How long it waits for a partner.
+    wait: Millis,
     workflow_states: Vec<usize>,
 }
 
@@ -112,6 +122,11 @@ pub struct Executor {
     aggregations: Vec<Aggregation>,
     joins: Vec<Join>,
     workflow_states: Vec<WorkflowState>,
+    /// The places of those that have a `resolve_after`.
+    timed: Vec<usize>,
+    tables: Arc<dyn TableSource>,
+    /// The time of the last event.
+    event_time: Millis,
     /// State that waits for [`Executor::set_workflows`]: from the checkpoint, or of workflows that have stopped.
     restored: BTreeMap<StateId, Memory>,
     output: Output,
@@ -119,13 +134,25 @@ pub struct Executor {
 
 /// The series or join key that an entry of `Space::Episodes` belongs to; `None` if it is not about one key.
 pub fn key_of(change: Change<'_>) -> Result<Option<String>> {
+    route_of(change, |series| series)
+}
+
+/// As [`key_of`], with `of_series` applied to a series.
+pub fn route_of(change: Change<'_>, of_series: fn(&str) -> &str) -> Result<Option<String>> {
+    if let Some(entry) = change.rule_key() {
+        return Ok(entry.key().map(String::from));
+    }
     Ok(match change.decode_key()? {
         Key::FirstOpen(_) | Key::Purpose(_) => None,
-        Key::Series(_, series) => Some(series.into()),
+        Key::Series(_, series) => Some(of_series(series).into()),
         Key::Episode(_, name) => {
             let alert: Alert = change.decode_value()?;
-            // A join's episode has no window, and is named by its left event.
-            Some(if alert.window_start == alert.window_end { alert.key } else { name.into() })
+            Some(match timed::key_in(name) {
+                Some(key) => key.into(),
+                // A join's episode has no window.
+                None if alert.window_start == alert.window_end => alert.key,
+                None => of_series(name).into(),
+            })
         }
     })
 }
@@ -142,6 +169,7 @@ impl Executor {
             workflow_states: Vec::new(),
         });
         let joins = (config.joins.iter()).map(|join| Join {
+            wait: join.upper.millis(),
             timeout: join.upper.millis() + config.lateness(join.allowed_lateness),
             workflow_states: Vec::new(),
         });
@@ -149,6 +177,9 @@ impl Executor {
             aggregations: aggregations.collect(),
             joins: joins.collect(),
             workflow_states: Vec::new(),
+            timed: Vec::new(),
+            tables: Arc::new(TableSet::default()),
+            event_time: Millis::MIN,
             restored: BTreeMap::new(),
             output: Output::default(),
         }
@@ -156,6 +187,13 @@ impl Executor {
 
     /// Takes back one entry of `Space::Episodes`. All of them come before the first [`Self::set_workflows`].
     pub fn restore(&mut self, change: Change<'_>) -> Result<()> {
+        if let Some(entry) = change.rule_key() {
+            if let RuleKey::LastTrue(id, key, name) = entry {
+                let last = LastTrue { time: change.decode_value_as(entry.value_type())?, key: key.into() };
+                self.restored.entry(id).or_default().last_true.insert(name.into(), last);
+            }
+            return Ok(());
+        }
         let key: Key<'_> = change.decode_key()?;
         let value_type = key.value_type();
         match key {
@@ -169,7 +207,7 @@ impl Executor {
                 self.restored.entry(id).or_default().purpose = Some(change.decode_value_as(value_type)?)
             }
             Key::Series(id, series) => {
-                let key_state = change.decode_value_as(value_type)?;
+                let key_state = KeyState::decode(change)?;
                 self.restored.entry(id).or_default().key_states.insert(series.into(), key_state);
             }
             Key::Episode(id, name) => {
@@ -227,6 +265,7 @@ impl Executor {
         for join in &mut self.joins {
             join.workflow_states.clear();
         }
+        self.timed.clear();
 
         for (workflow, term) in workflows.running() {
             let Some(alerting) = &workflow.alerting else { continue };
@@ -237,6 +276,7 @@ impl Executor {
                     let route = aggregation.routes.entry(event_type.clone()).or_default();
                     route.interest.on_update |= workflow.on_update;
                     route.interest.history = route.interest.history.max(workflow.history);
+                    route.has_reads |= !workflow.reads().is_empty();
                     route.history_limit = route.history_limit.max(workflow.history_limit);
                     route.workflow_states.push(place);
                     aggregation.workflow_states.push(place);
@@ -246,7 +286,11 @@ impl Executor {
                     self.joins[*index].workflow_states.push(place);
                     None
                 }
+                Subject::Events { .. } | Subject::Sequence => None,
             };
+            if alerting.resolve_after.is_some() {
+                self.timed.push(place);
+            }
             self.workflow_states.push(match before.remove(&id) {
                 Some(workflow_state) if workflow_state.runs(workflow, term) => workflow_state,
                 other => {
@@ -254,7 +298,8 @@ impl Executor {
                         .map(|workflow_state| workflow_state.memory)
                         .or_else(|| memories.remove(&id))
                         .unwrap_or_default();
-                    let mut workflow_state = WorkflowState::new(workflow.clone(), alerting.clone(), memory);
+                    let mut workflow_state =
+                        WorkflowState::new(workflow.clone(), alerting.clone(), memory, self.tables.clone());
                     workflow_state.start(term, assigner, &mut self.output, now);
                     workflow_state
                 }
@@ -267,6 +312,62 @@ impl Executor {
                 self.restored.insert(id, memory);
             }
         }
+    }
+
+    /// Sets where expressions find table rows.
+    pub fn set_tables(&mut self, tables: Arc<dyn TableSource>) {
+        for state in &mut self.workflow_states {
+            state.tables = tables.clone();
+        }
+        self.tables = tables;
+    }
+
+    /// Where expressions find table rows.
+    pub fn tables(&self) -> &Arc<dyn TableSource> {
+        &self.tables
+    }
+
+    /// Says which event the next calls follow from. A backtrack chooses the versions of tables by its time.
+    pub fn set_event_time(&mut self, time: Millis) {
+        self.event_time = time;
+    }
+
+    /// The clock of [`Self::revised`] and [`Self::updated`].
+    pub fn event_clock(&self) -> Clock {
+        Clock::Event(self.event_time)
+    }
+
+    /// Whether any workflow on these windows has a `read`.
+    #[inline]
+    pub fn has_reads(&self, aggregation: usize, event_type: &str) -> bool {
+        self.aggregations[aggregation].routes.get(event_type).is_some_and(|route| route.has_reads)
+    }
+
+    /// What the reads of a series' workflows ask for, to judge these windows. With `on_update`, also its open ones.
+    pub fn requests(
+        &self,
+        aggregation: usize,
+        series: &str,
+        judged: Range<Index>,
+        windows: &dyn Windows,
+        clock: Clock,
+    ) -> Vec<PeriodRequest> {
+        let (Aggregation { assigner, routes, .. }, mut requests) = (&self.aggregations[aggregation], Vec::new());
+        let Some(route) = routes.get(&*rowkey::decode(split_series(series).1)) else { return requests };
+        let workflows = route.workflow_states.iter().map(|place| &self.workflow_states[*place].workflow);
+        for workflow in workflows.filter(|workflow| !workflow.reads().is_empty()) {
+            let open = if workflow.on_update { windows.open(series) } else { Vec::new() };
+            for index in judged.clone().chain(open) {
+                let period = assigner.start(index)..assigner.end(index);
+                requests.extend(workflow.window_requests(series, period, &*self.tables, clock).into_iter().flatten());
+            }
+        }
+        requests
+    }
+
+    /// The workflows that raise alerts on an aggregation's windows.
+    pub fn workflows_on(&self, aggregation: usize) -> impl Iterator<Item = &Workflow> {
+        self.states_on(aggregation).map(|state| &*state.workflow)
     }
 
     /// `None` if no workflow raises alerts on these windows.
@@ -304,14 +405,16 @@ impl Executor {
     }
 
     /// Whether the episodes now are surely as they would be after a start at the first event. That is never sure of
-    /// an `on_update` workflow, whose episodes depend on every event.
+    /// an `on_update` workflow, whose episodes depend on every event, nor of one that judges empty windows.
     pub fn end_warm_up(&mut self) -> bool {
         let mut is_sure = true;
         for aggregation in &self.aggregations {
             for place in &aggregation.workflow_states {
                 let state = &mut self.workflow_states[*place];
                 if let Some(warm_up) = state.warm_up.take() {
-                    is_sure &= !state.workflow.on_update && warm_up.is_over(aggregation.first_open);
+                    is_sure &= !state.workflow.on_update
+                        && !state.workflow.judges_empty()
+                        && warm_up.is_over(aggregation.first_open);
                 }
             }
         }
@@ -320,18 +423,21 @@ impl Executor {
 
     /// A window with events has closed.
     pub fn closed(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows, now: Millis) {
-        self.each_workflow(aggregation, &window.series, windows, now, |step| step.closed(window));
+        let clock = Clock::Window(aggregation, window.index);
+        self.each_workflow(aggregation, &window.series, windows, clock, now, |step| step.closed(window));
     }
 
     /// A late event has changed a closed window that has not expired.
     pub fn revised(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows, now: Millis) {
-        self.each_workflow(aggregation, &window.series, windows, now, |step| step.revised(window));
+        self.each_workflow(aggregation, &window.series, windows, self.event_clock(), now, |step| step.revised(window));
     }
 
     /// Whether [`Self::revised`] will ask if the key has a later closed window. It does so only before it fires.
     pub fn asks_for_later(&mut self, aggregation: usize, window: &Window, windows: &dyn Windows) -> bool {
         let mut asks = false;
-        self.each_workflow(aggregation, &window.series, windows, 0, |step| asks |= step.would_fire(window));
+        self.each_workflow(aggregation, &window.series, windows, self.event_clock(), 0, |step| {
+            asks |= step.would_fire(window)
+        });
         asks
     }
 
@@ -344,7 +450,7 @@ impl Executor {
         windows: &dyn Windows,
         now: Millis,
     ) {
-        self.each_workflow(aggregation, series, windows, now, |step| step.updated(open.clone()));
+        self.each_workflow(aggregation, series, windows, self.event_clock(), now, |step| step.updated(open.clone()));
     }
 
     fn each_workflow(
@@ -352,6 +458,7 @@ impl Executor {
         aggregation: usize,
         series: &str,
         windows: &dyn Windows,
+        clock: Clock,
         now: Millis,
         mut act: impl FnMut(Step<'_>),
     ) {
@@ -359,7 +466,7 @@ impl Executor {
         let Some(route) = routes.get(&*rowkey::decode(split_series(series).1)) else { return };
         for place in &route.workflow_states {
             let (workflow_state, output) = (&mut self.workflow_states[*place], &mut self.output);
-            act(Step { workflow_state, output, assigner, first_open: *first_open, series, windows, now });
+            act(Step { workflow_state, output, assigner, first_open: *first_open, series, windows, clock, now });
         }
     }
 
@@ -376,12 +483,21 @@ impl Executor {
             for (index, series) in state.timers.closed_before(first_open).take(budget) {
                 if state.workflow.on_update {
                     due.push((series, first_open));
-                } else if state.workflow.silent_for.is_some() {
+                }
+                if state.workflow.silent_for.is_some() || state.workflow.judges_empty() {
                     due.push((series, index));
                 }
             }
         }
         due
+    }
+
+    /// The keys for which [`Self::advance`] may run a workflow with a `read`, each with the window that it is due at.
+    pub fn reads_due(&self, aggregation: usize, first_open: Index, budget: usize) -> Vec<(&str, Index)> {
+        let states = self.states_on(aggregation).filter(|state| !state.workflow.reads().is_empty());
+        let judging = states.filter(|state| state.workflow.on_update || state.workflow.judges_empty());
+        let due = judging.flat_map(|state| state.timers.closed_before(first_open).take(budget));
+        due.map(|(index, series)| (series, index)).collect()
     }
 
     fn states_on(&self, aggregation: usize) -> impl Iterator<Item = &WorkflowState> {
@@ -400,18 +516,23 @@ impl Executor {
         budget: usize,
         now: Millis,
     ) -> bool {
-        let aggregation = &mut self.aggregations[aggregation];
+        let (clock_of, aggregation) = (|index| Clock::Window(aggregation, index), &mut self.aggregations[aggregation]);
         aggregation.first_open = aggregation.first_open.max(first_open);
         let (assigner, mut budget) = (&aggregation.assigner, budget.max(1));
         for place in &aggregation.workflow_states {
             let (workflow_state, output) = (&mut self.workflow_states[*place], &mut self.output);
+            let first_due = workflow_state.timers.closed_before(first_open).next().map(|(index, _)| index);
             // A window that is about to close may have expired already, and still needs the state before it.
             while let Some((due, series)) = workflow_state.timers.next(first_open, first_unexpired.min(first_open)) {
-                if budget == 0 {
+                // The caller has not yet loaded what a key's next empty window reads.
+                let is_next_round =
+                    workflow_state.workflow.judges_empty() && first_due.is_some_and(|it| due.window() > it);
+                if budget == 0 || is_next_round {
                     return false;
                 }
                 budget -= 1;
-                Step { workflow_state, output, assigner, first_open, series: &series, windows, now }.wake(due);
+                let clock = clock_of(due.window());
+                Step { workflow_state, output, assigner, first_open, series: &series, windows, clock, now }.wake(due);
             }
         }
         true
@@ -424,8 +545,10 @@ impl Executor {
 
     /// As [`Self::joined`]. Each trace's bytes are taken off `budget`. Once that is spent, a trace only names its events.
     pub fn joined_within(&mut self, join: usize, row: &Joined, budget: &mut usize, now: Millis) {
-        for place in &self.joins[join].workflow_states {
-            self.workflow_states[*place].joined(row, budget, &mut self.output, now);
+        let Join { wait, workflow_states, .. } = &self.joins[join];
+        let clock = if row.right.is_some() { Clock::Event(row.time()) } else { Clock::Watermark(row.time() + wait) };
+        for place in workflow_states {
+            self.workflow_states[*place].joined(row, clock, budget, &mut self.output, now);
         }
     }
 

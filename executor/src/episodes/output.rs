@@ -64,7 +64,7 @@ pub(super) fn fit(alert: &mut Alert) {
 
 #[derive(Default)]
 pub(super) struct Output {
-    changes: Changes,
+    pub changes: Changes,
     alerts: Vec<Alert>,
     alert_bytes: usize,
     pub errors: BTreeMap<u64, Errors>,

@@ -3,13 +3,14 @@
 use std::ops::RangeInclusive;
 
 use weir_schemas::Millis;
+use weir_schemas::reference::Clock;
 use weir_schemas::time::assigner::{Index, WindowAssigner};
 use weir_schemas::window::{Window, Windows, split_series};
 
 use super::key_state::{Due, KeyState};
 use super::output::{Key, Output};
 use super::workflow_state::{Occasion, WorkflowState};
-use crate::workflow::{AlertSettings, Facts};
+use crate::workflow::{About, AlertSettings, Facts};
 
 /// One thing that happens to one key in one workflow.
 pub(super) struct Step<'a> {
@@ -19,6 +20,7 @@ pub(super) struct Step<'a> {
     pub first_open: Index,
     pub series: &'a str,
     pub windows: &'a dyn Windows,
+    pub clock: Clock,
     pub now: Millis,
 }
 
@@ -27,6 +29,7 @@ impl Step<'_> {
         let (mut key_state, index) = (self.key_state(), window.index);
         let verdict = self.verdict(window);
         self.warm_up(window, verdict);
+        self.see(&mut key_state, window);
         key_state.record(index, verdict == Some(true), self.settings());
         key_state.quiet_from = key_state.quiet_from.max(index + 1);
         if !self.is_firing() {
@@ -35,19 +38,44 @@ impl Step<'_> {
             }
         } else if key_state.fired < Some(index) && self.ends(window, verdict) && !self.is_true_after(index) {
             self.resolve(&mut key_state, index);
+        } else {
+            self.escalate(&key_state, window);
         }
         self.keep(Some(key_state));
     }
 
-    fn warm_up(&mut self, window: &Window, verdict: Option<bool>) {
-        let WorkflowState { warm_up: Some(warm_up), workflow, alerting, .. } = &mut *self.workflow_state else {
-            return;
+    fn facts<'w>(&'w self, window: &'w Window) -> Facts<'w> {
+        self.workflow_state.facts(About::Window(window, self.windows), self.clock)
+    }
+
+    /// Keeps track of the key's last window with events, where `recent` does not.
+    fn see(&self, key_state: &mut KeyState, window: &Window) {
+        key_state.seen = match window.count {
+            _ if !self.workflow_state.workflow.judges_empty() => None,
+            0 => key_state.seen.or(key_state.newest()).or(key_state.fired),
+            _ => key_state.seen.max(Some(window.index)),
         };
-        let ends = match (&alerting.until, verdict) {
-            (Some(until), Some(_)) => Facts::window(workflow, window, self.windows).holds(until) == Ok(true),
+    }
+
+    fn escalate(&mut self, key_state: &KeyState, window: &Window) {
+        if key_state.fired <= Some(window.index)
+            && let Some(level) = self.workflow_state.next_level(self.series, &self.facts(window))
+        {
+            self.workflow_state.escalate(self.series, level, window.start, self.output);
+        }
+    }
+
+    fn warm_up(&mut self, window: &Window, verdict: Option<bool>) {
+        if self.workflow_state.warm_up.is_none() {
+            return;
+        }
+        let ends = match (&self.workflow_state.alerting.until, verdict) {
+            (Some(until), Some(_)) => self.facts(window).holds(until) == Ok(true),
             _ => verdict == Some(false),
         };
-        warm_up.closed(self.series, window.index, verdict == Some(true), ends);
+        if let Some(warm_up) = &mut self.workflow_state.warm_up {
+            warm_up.closed(self.series, window.index, verdict == Some(true), ends);
+        }
     }
 
     /// Whether [`Self::revised`] would fire, if the key has no later closed window. It changes nothing.
@@ -57,15 +85,17 @@ impl Step<'_> {
         if self.is_firing() || workflow.silent_for.is_some() || key_state.newest() > Some(index) {
             return false;
         }
-        let is_true = Facts::window(workflow, window, self.windows).verdict() == Ok(true);
+        let is_true = self.facts(window).verdict() == Ok(true);
         key_state.record(index, is_true, self.settings());
         self.may_fire(&key_state, index)
     }
 
     pub fn revised(mut self, window: &Window) {
         let (mut key_state, index) = (self.key_state(), window.index);
+        self.escalate(&key_state, window);
+        self.see(&mut key_state, window);
         if !key_state.reaches(index, self.settings()) {
-            return;
+            return self.keep(Some(key_state));
         }
         let verdict = self.verdict(window);
         key_state.record(index, verdict == Some(true), self.settings());
@@ -78,7 +108,16 @@ impl Step<'_> {
     }
 
     pub fn updated(mut self, open: RangeInclusive<Index>) {
-        if !self.workflow_state.workflow.on_update || self.is_firing() {
+        if !self.workflow_state.workflow.on_update {
+            return;
+        }
+        if self.is_firing() {
+            if !self.settings().escalate.is_empty() {
+                let key_state = self.key_state();
+                for window in open.filter_map(|index| self.windows.window(self.series, index)) {
+                    self.escalate(&key_state, &window);
+                }
+            }
             return;
         }
         let known = self.workflow_state.memory.key_states.get(self.series);
@@ -110,7 +149,19 @@ impl Step<'_> {
         match due {
             Due::Fire(index) => {
                 let (series, start, end) = (self.series.into(), self.assigner.start(index), self.assigner.end(index));
-                self.fire(&mut key_state, &Window { series, index, start, end, closed: true, ..Window::default() });
+                let window = Window { series, index, start, end, closed: true, ..Window::default() };
+                let verdict = self.facts(&window).verdict();
+                if self.workflow_state.counted(verdict, self.output) == Some(true) {
+                    self.fire(&mut key_state, &window);
+                } else {
+                    // A table may have changed by the next window.
+                    key_state.resolved = Some(index + 1);
+                }
+            }
+            Due::Judge(index) => {
+                let (start, end) = (self.assigner.start(index), self.assigner.end(index));
+                let window = Window { start, end, sum: Some(0.0), ..self.windows.empty(self.series, index) };
+                return self.closed(&window);
             }
             Due::Resolve(_) if self.is_true_after(self.first_open - 1) => key_state.quiet_from = self.first_open,
             Due::Resolve(index) => self.resolve(&mut key_state, index),
@@ -145,15 +196,15 @@ impl Step<'_> {
         if self.workflow_state.workflow.silent_for.is_some() {
             return Some(false);
         }
-        self.workflow_state
-            .counted(Facts::window(&self.workflow_state.workflow, window, self.windows).verdict(), self.output)
+        let verdict = self.facts(window).verdict();
+        self.workflow_state.counted(verdict, self.output)
     }
 
     fn ends(&mut self, window: &Window, verdict: Option<bool>) -> bool {
         let (Some(until), Some(_)) = (&self.workflow_state.alerting.until, verdict) else {
             return verdict == Some(false);
         };
-        let ends = Facts::window(&self.workflow_state.workflow, window, self.windows).holds(until);
+        let ends = self.facts(window).holds(until);
         self.workflow_state.counted(ends.map_err(|cause| format!("until: {cause}")), self.output) == Some(true)
     }
 
@@ -173,11 +224,8 @@ impl Step<'_> {
             period: (window.start, window.end),
             named_by: [split_series(self.series).0, ""],
         };
-        let alert = self.workflow_state.alert(
-            &Facts::window(&self.workflow_state.workflow, window, self.windows),
-            occasion,
-            self.now,
-        );
+        let facts = self.workflow_state.facts(About::Window(window, self.windows), self.clock);
+        let alert = self.workflow_state.alert(&facts, occasion, self.output, self.now);
         self.workflow_state.open(self.series, alert, self.output);
         key_state.fired = Some(window.index);
         // Windows that closed before a revision fired the episode do not resolve it.
@@ -203,6 +251,9 @@ impl Step<'_> {
         );
         match &key_state {
             _ if key_state == before => {}
+            Some(key_state @ KeyState { seen: Some(seen), .. }) => {
+                self.output.put(&Key::Series(*id, &series), &(key_state, seen));
+            }
             Some(key_state) => self.output.put(&Key::Series(*id, &series), key_state),
             None => self.output.delete(&Key::Series(*id, &series)),
         }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 use weir_schemas::Millis;
+use weir_schemas::reference::{Clock, TableSource};
 use weir_schemas::time::assigner::WindowAssigner;
 use weir_schemas::time::zone::TextTime;
 use weir_schemas::window::Joined;
@@ -13,10 +15,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::key_state::{KeyState, Timers};
 use super::output::{Key, Output, StateId, fit};
+use super::timed::LastTrue;
 use super::warm_up::WarmUp;
 use crate::Workflow;
 use crate::alert::Alert;
-use crate::workflow::{Alerting, Facts};
+use crate::workflow::{About, Alerting, Facts, Level};
 
 /// What a workflow's state is about. State with another purpose is of no use.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -42,15 +45,19 @@ pub(super) struct Memory {
     pub purpose: Option<Purpose>,
     /// By series.
     pub key_states: HashMap<Arc<str>, KeyState>,
-    /// Those that fire, by series; for a join, by the unmatched left event's row key.
+    /// Those that fire, by series. A join's unmatched rows go by the left event's row key, its pairs by their id,
+    /// and those of events and sequences by a name that holds their key.
     pub episodes: HashMap<Arc<str>, Box<Alert>>,
+    /// Of those that `resolve_after` ends, by the same names.
+    pub last_true: HashMap<Arc<str>, LastTrue>,
 }
 
 impl Memory {
     /// Resolves every episode, and forgets everything. With `keeps_fired` it remembers which windows have fired, so that
     /// none fires again should the workflow come back.
     pub fn clear(&mut self, workflow_state: StateId, keeps_fired: bool, output: &mut Output, now: Millis) {
-        let Self { purpose, key_states, episodes } = std::mem::take(self);
+        self.drop_timers(workflow_state, output);
+        let Self { purpose, key_states, episodes, .. } = std::mem::take(self);
         for (name, alert) in episodes.into_iter().collect::<BTreeMap<_, _>>() {
             output.resolve(&Key::Episode(workflow_state, &name), *alert, None, now);
         }
@@ -78,6 +85,9 @@ pub(super) struct WorkflowState {
     pub alerting: Alerting,
     pub memory: Memory,
     pub timers: Timers,
+    /// The episodes that `resolve_after` ends, by when it does.
+    pub expiries: BTreeSet<(Millis, Arc<str>)>,
+    pub tables: Arc<dyn TableSource>,
     /// Only while a backtrack warms up.
     pub warm_up: Option<WarmUp>,
     /// The episodes of a join, by event time.
@@ -93,9 +103,14 @@ pub(super) struct Occasion<'a> {
 }
 
 impl WorkflowState {
-    pub fn new(workflow: Arc<Workflow>, alerting: Alerting, memory: Memory) -> Self {
+    pub fn new(workflow: Arc<Workflow>, alerting: Alerting, memory: Memory, tables: Arc<dyn TableSource>) -> Self {
         let id = (workflow.id.workflow, workflow.shadow);
-        Self { id, workflow, alerting, memory, timers: Timers::default(), warm_up: None, unmatched: BTreeSet::new() }
+        let (timers, expiries, unmatched) = Default::default();
+        Self { id, workflow, alerting, memory, timers, expiries, tables, warm_up: None, unmatched }
+    }
+
+    pub fn facts<'a>(&'a self, about: About<'a>, clock: Clock) -> Facts<'a> {
+        Facts::new(&self.workflow, about, &*self.tables, clock)
     }
 
     pub fn runs(&self, workflow: &Workflow, term: u32) -> bool {
@@ -103,7 +118,7 @@ impl WorkflowState {
             && self.memory.purpose == Purpose::of(workflow, term)
     }
 
-    /// Takes over the state that earlier versions left, and sets its timers by this one. A join has no `assigner`.
+    /// Takes over the state that earlier versions left, and sets its timers by this one. Only windows have an `assigner`.
     pub fn start(&mut self, term: u32, assigner: Option<WindowAssigner>, output: &mut Output, now: Millis) {
         let purpose = Purpose::of(&self.workflow, term);
         if self.memory.purpose != purpose {
@@ -115,7 +130,8 @@ impl WorkflowState {
             }
             self.memory.purpose = purpose;
         }
-        let Memory { key_states, episodes, .. } = &self.memory;
+        self.set_expiries(output);
+        let Memory { key_states, episodes, last_true, .. } = &self.memory;
         match assigner {
             Some(assigner) => {
                 for (series, key_state) in key_states {
@@ -124,7 +140,10 @@ impl WorkflowState {
                     self.timers.set(series, due);
                 }
             }
-            None => self.unmatched = episodes.iter().map(|(row, alert)| (alert.window_start, row.clone())).collect(),
+            None => {
+                let untimed = episodes.iter().filter(|(name, _)| !last_true.contains_key(*name));
+                self.unmatched = untimed.map(|(row, alert)| (alert.window_start, row.clone())).collect();
+            }
         }
     }
 
@@ -133,21 +152,26 @@ impl WorkflowState {
         verdict.map_err(|cause| output.note_error(self.workflow.id, 1, &cause)).ok()
     }
 
-    pub fn alert(&self, facts: &Facts<'_>, occasion: Occasion<'_>, now: Millis) -> Alert {
+    pub fn alert(&self, facts: &Facts<'_>, occasion: Occasion<'_>, output: &mut Output, now: Millis) -> Alert {
         let Occasion { key, event_type, period: (start, end), named_by: [first, second] } = occasion;
         let ((workflow, shadow), settings) = (self.id, &self.alerting.settings);
         // The parts are encoded as in row keys, so none holds a newline. Stored ids depend on this text.
         let hash = xxh3_64(format!("{workflow}\n{shadow}\n{start}\n{first}\n{second}").as_bytes());
-        let (decision, message) = facts.explain();
+        let (mut decision, texts) = facts.explain(&self.alerting);
+        let mut severity = &settings.severity;
+        if let Some((level, cause)) = self.reached(texts.level, start, output) {
+            severity = &settings.escalate[level].severity;
+            decision.trace["escalations"] = json!([cause]);
+        }
         let mut alert = Alert {
             id: format!("{}-{hash:016x}", TextTime::new(start).as_str()),
             version: self.workflow.id,
             name: self.workflow.name().into(),
-            severity: settings.severity.clone(),
-            labels: settings.labels.clone(),
+            severity: severity.clone(),
+            labels: texts.labels,
             key: key.into(),
             event_type: event_type.into(),
-            message,
+            message: texts.message,
             shadow,
             window_start: start,
             window_end: end,
@@ -161,6 +185,39 @@ impl WorkflowState {
         alert
     }
 
+    /// Counts a level's errors. Gives its place, and what a trace says of it.
+    fn reached(&self, level: Level, time: Millis, output: &mut Output) -> Option<(usize, Json)> {
+        for cause in &level.errors {
+            output.note_error(self.workflow.id, 1, cause);
+        }
+        let (place, inputs) = level.reached?;
+        let entry = &self.alerting.settings.escalate[place];
+        let version = self.workflow.id.to_string();
+        let cause = json!({"severity": entry.severity, "when": entry.when, "inputs": inputs, "windowStart": time, "workflowVersion": version});
+        Some((place, cause))
+    }
+
+    /// What these facts do to the severity of an episode. `None` if it does not fire, or cannot rise.
+    pub fn next_level(&self, name: &str, facts: &Facts<'_>) -> Option<Level> {
+        let highest = self.alerting.escalations.len().checked_sub(1)?;
+        let alert = self.memory.episodes.get(name)?;
+        let current = self.alerting.level_of(&alert.severity);
+        // An earlier version may have raised it to a severity that this one lacks, and it never falls.
+        let is_ranked = current.is_some() || alert.raised_from().is_empty();
+        (is_ranked && current < Some(highest)).then(|| facts.level(&self.alerting, current))
+    }
+
+    /// Announces the rise of a firing episode, if `level` is one. `time` is that of its window or event.
+    pub fn escalate(&mut self, name: &str, level: Level, time: Millis, output: &mut Output) {
+        if let Some((place, cause)) = self.reached(level, time, output)
+            && let Some(mut alert) = self.memory.episodes.remove(name)
+        {
+            alert.raise(&self.alerting.settings.escalate[place].severity, cause);
+            fit(&mut alert);
+            self.open(name, *alert, output);
+        }
+    }
+
     /// Announces an episode, and keeps it until it resolves.
     pub fn open(&mut self, name: &str, alert: Alert, output: &mut Output) {
         output.put(&Key::Episode(self.id, name), &alert);
@@ -169,26 +226,31 @@ impl WorkflowState {
     }
 
     pub fn resolve(&mut self, name: &str, window_start: Millis, output: &mut Output, now: Millis) {
+        self.drop_timer(name, output);
         if let Some(alert) = self.memory.episodes.remove(name) {
             output.resolve(&Key::Episode(self.id, name), *alert, Some(window_start), now);
         }
     }
 
-    pub fn joined(&mut self, row: &Joined, budget: &mut usize, output: &mut Output, now: Millis) {
+    pub fn joined(&mut self, row: &Joined, clock: Clock, budget: &mut usize, output: &mut Output, now: Millis) {
         let left = &row.left;
-        if row.replaces_unmatched && self.unmatched.remove(&(left.time(), left.key.as_str().into())) {
+        if row.replaces_unmatched {
+            self.unmatched.remove(&(left.time(), left.key.as_str().into()));
             self.resolve(&left.key, row.time(), output, now);
         }
-        let facts = Facts::row(&self.workflow, row);
+        let facts = self.facts(About::Row(row), clock);
         if self.counted(facts.verdict(), output) != Some(true) {
             return;
         }
         let named_by = [left.key.as_str(), row.right.as_ref().map_or("", |right| &right.key)];
         let occasion =
             Occasion { key: &row.key, event_type: left.event_type(), period: (row.time(), row.time()), named_by };
-        let alert = self.alert(&facts.tracing_events(*budget > 0), occasion, now);
+        let alert = self.alert(&facts.tracing_events(*budget > 0), occasion, output, now);
         *budget = budget.saturating_sub(alert.trace.len());
-        if row.right.is_some() {
+        if self.alerting.resolve_after.is_some() {
+            let name = if row.right.is_some() { alert.id.clone() } else { left.key.clone() };
+            self.open_timed(&name, &row.key, alert, output);
+        } else if row.right.is_some() {
             output.announce(alert);
         } else if self.unmatched.insert((left.time(), left.key.as_str().into())) {
             self.open(&left.key, alert, output);

@@ -37,6 +37,10 @@ pub(super) fn fields(alert: &Alert) -> Value {
 
 /// The same in every attempt, so that a receiver can drop repeats.
 pub(super) fn delivery_id(alert: &Alert) -> String {
+    if alert.resolved_at.is_none() && !alert.is_start() {
+        // A header takes only ASCII.
+        return format!("{}:firing:{}", alert.id, utf8_percent_encode(&alert.severity, NON_ALPHANUMERIC));
+    }
     format!("{}:{}", alert.id, alert.state())
 }
 
@@ -88,9 +92,17 @@ pub(super) fn signature(secret: &str, body: &str) -> String {
     mac.finalize().into_bytes().iter().fold("sha256=".into(), |hex, byte| format!("{hex}{byte:02x}"))
 }
 
+/// The items for one alert. Severity is a label, so one that has risen also ends the alerts of its lower severities.
+pub(super) fn postables(alert: &Alert, now: Millis) -> impl Iterator<Item = Value> {
+    let lower = alert.raised_from().into_iter().map(move |severity| {
+        postable(&Alert { severity, resolved_at: alert.resolved_at.or(Some(now)), ..alert.clone() }, now)
+    });
+    lower.chain([postable(alert, now)])
+}
+
 /// One item of Alertmanager's `POST /api/v2/alerts`, whose labels are what it knows the episode by.
 /// `now` is by its clock: it takes an alert whose end is still ahead as firing.
-pub(super) fn postable(alert: &Alert, now: Millis) -> Value {
+fn postable(alert: &Alert, now: Millis) -> Value {
     let workflow = alert.version.workflow.to_string();
     let own = [
         ("alertname", &alert.name),

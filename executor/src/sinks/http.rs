@@ -194,7 +194,7 @@ impl Alertmanager {
     }
 
     fn post(&mut self, alerts: &[Alert], now: Millis) -> Outcome {
-        let body: Value = alerts.iter().map(|alert| encode::postable(alert, now)).collect();
+        let body: Value = alerts.iter().flat_map(|alert| encode::postables(alert, now)).collect();
         self.endpoint.post([("content-type", JSON)], &body.to_string())
     }
 }

@@ -73,13 +73,24 @@ impl Sink {
         sinks.collect()
     }
 
-    /// Gives the same answer for an episode's firing and for its end.
+    /// It wants an episode's end if it wanted its start or any rise.
     pub fn wants(&self, alert: &Alert) -> bool {
-        let Notify { severity, labels, max_age, .. } = &self.settings;
+        let Notify { labels, max_age, .. } = &self.settings;
+        let took_earlier = || alert.resolved_at.is_some() && alert.raised_from().iter().any(|lower| self.takes(lower));
         !alert.shadow
             && alert.fired_at.saturating_sub(alert.window_end) <= max_age.millis()
-            && (severity.is_empty() || severity.contains(&alert.severity))
+            && (self.takes(&alert.severity) || took_earlier())
             && labels.iter().all(|(name, value)| alert.labels.get(name) == Some(value))
+    }
+
+    fn takes(&self, severity: &str) -> bool {
+        self.settings.severity.is_empty() || self.settings.severity.iter().any(|wanted| wanted == severity)
+    }
+
+    /// What goes into its queue for an alert, if it wants that.
+    pub fn notice(&self, alert: &Alert) -> Option<Alert> {
+        self.wants(alert)
+            .then(|| alert.without_trace(alert.raised_from().into_iter().filter(|it| self.takes(it)).collect()))
     }
 
     /// Whether firing episodes must be sent again, each [`REPEAT_EVERY`].

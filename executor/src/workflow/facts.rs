@@ -1,31 +1,36 @@
-//! What a workflow's expressions read: one window with its history, or one row of a join. Nothing is fetched unasked.
+//! What a workflow's expressions read: a window, an event, a join's row or a sequence's match. Nothing is fetched unasked.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
+use smallvec::SmallVec;
 use weir_schemas::config::Aggregation;
 use weir_schemas::event::Event;
-use weir_schemas::expr::{Expr, Input, Scope, Type, Value};
+use weir_schemas::expr::{Env, Expr, Input, Scope, Type, Value};
+use weir_schemas::period::{Period, PeriodRequest};
+use weir_schemas::reference::{Clock, Moment, Owner, TableSource};
+use weir_schemas::rowkey;
+use weir_schemas::sequence::Taken;
 use weir_schemas::table::ColumnType;
-use weir_schemas::window::{Joined, Window, Windows};
+use weir_schemas::window::{Joined, Window, Windows, split_series};
 
+use super::Workflow;
 use super::flow::Verdict;
-use super::{Decision, Workflow};
 
-/// The numbers of the window scope's variables. The fields follow, and in a message the outputs follow those.
+/// The numbers of the window scope's variables. The fields follow, then the reads, and in `alert` the outputs.
 pub(super) const HISTORY: usize = 0;
 const ARGS: usize = 1;
 const FIRST_FIELD: usize = 2;
-/// `key` and `keys`.
-const JOIN_VARIABLES: usize = 2;
+pub(super) const COUNT: usize = FIRST_FIELD + 5;
+/// In the scope of an event, `args` follows `key` and `keys`.
+const EVENT_ARGS: usize = 2;
 
 pub(super) const MAX_TRACED_HISTORY: usize = 100;
-const LARGEST_TRACED_EVENT: usize = 64 << 10;
 
-type Read = for<'a> fn(&'a Window, &Workflow) -> Value<'a>;
+type Field = for<'a> fn(&'a Window, &Workflow) -> Value<'a>;
 
-const FIELDS: [(&str, Read); 14] = [
+const FIELDS: [(&str, Field); 14] = [
     ("key", |window, _| Value::Text(window.key())),
     ("keys", |window, _| Value::list(window.keys().map(Value::Text))),
     ("eventType", |window, _| Value::Text(window.event_type())),
@@ -54,15 +59,30 @@ pub(super) fn window_scope(aggregation: &Aggregation) -> (Scope, Arc<[String]>) 
         "keys" => (name.to_string(), Type::list(Type::Text)),
         _ => (name.to_string(), Type::Number),
     });
-    let measures = (aggregation.measures.iter()).map(|(name, measure)| {
-        (name.clone(), if measure.column() == ColumnType::Text { Type::Text } else { Type::Number })
-    });
-    let fields: Arc<[(String, Type)]> = built_in.chain(measures).collect();
+    let fields: Arc<[(String, Type)]> = built_in.chain(measure_fields(aggregation)).collect();
     let mut scope = Scope::default();
     scope.variable("history", Type::list(Type::Record(fields.clone())));
     scope.variable("args", Type::Map);
     fields.iter().for_each(|(name, kind)| scope.variable(name, kind.clone()));
     (scope, fields.iter().map(|(name, _)| name.clone()).collect())
+}
+
+pub(super) fn measure_fields(aggregation: &Aggregation) -> impl Iterator<Item = (String, Type)> {
+    aggregation.measures.iter().map(|(name, measure)| {
+        (name.clone(), if measure.column() == ColumnType::Text { Type::Text } else { Type::Number })
+    })
+}
+
+/// The part of a window's scope that is known without its events, numbered as there.
+pub(super) fn window_key_scope() -> Scope {
+    let mut scope = Scope::default();
+    scope.skip_variables(FIRST_FIELD);
+    scope.variable("key", Type::Text);
+    scope.variable("keys", Type::list(Type::Text));
+    scope.variable("eventType", Type::Text);
+    scope.variable("windowStart", Type::Number);
+    scope.variable("windowEnd", Type::Number);
+    scope
 }
 
 pub(super) fn join_scope() -> Scope {
@@ -71,33 +91,49 @@ pub(super) fn join_scope() -> Scope {
     scope
 }
 
+pub(super) fn event_scope() -> Scope {
+    let mut scope = Scope::event();
+    scope.variable("key", Type::Text);
+    scope.variable("keys", Type::list(Type::Text));
+    scope
+}
+
+/// One request for each of a workflow's reads; `None` where its `key` has an error.
+pub type Requests = SmallVec<[Option<PeriodRequest>; 4]>;
+
+/// A table's place, a key, and its row if it has one.
+pub(super) type RowRead<'a> = (usize, String, Option<&'a str>);
+
+/// The values that a flow gave its outputs.
+pub(super) type Outputs = [(usize, Value<'static>)];
+
 pub(crate) struct Facts<'a> {
-    workflow: &'a Workflow,
-    about: About<'a>,
-    args: Option<Value<'static>>,
+    pub(super) workflow: &'a Workflow,
+    pub(super) about: About<'a>,
+    pub(super) args: Option<Value<'static>>,
+    tables: &'a dyn TableSource,
+    clock: Clock,
     history: OnceCell<Value<'static>>,
-    traces_events: bool,
+    /// Those of a window's reads.
+    periods: OnceCell<Vec<Option<Period>>>,
+    /// Set while a trace is made.
+    pub(super) rows_read: RefCell<Option<Vec<RowRead<'a>>>>,
+    pub(super) traces_events: bool,
 }
 
 #[derive(Clone, Copy)]
-enum About<'a> {
+pub(crate) enum About<'a> {
     Window(&'a Window, &'a dyn Windows),
     Row(&'a Joined),
+    /// With its encoded key, and the answer to each read.
+    Event(&'a Event, &'a str, &'a [Option<Period>]),
+    Match(Taken<'a>),
 }
 
 impl<'a> Facts<'a> {
-    pub fn window(workflow: &'a Workflow, window: &'a Window, windows: &'a dyn Windows) -> Self {
-        Self {
-            workflow,
-            about: About::Window(window, windows),
-            args: None,
-            history: OnceCell::new(),
-            traces_events: true,
-        }
-    }
-
-    pub fn row(workflow: &'a Workflow, row: &'a Joined) -> Self {
-        Self { workflow, about: About::Row(row), args: None, history: OnceCell::new(), traces_events: true }
+    pub fn new(workflow: &'a Workflow, about: About<'a>, tables: &'a dyn TableSource, clock: Clock) -> Self {
+        let (history, periods, rows_read) = Default::default();
+        Self { workflow, about, args: None, tables, clock, history, periods, rows_read, traces_events: true }
     }
 
     pub(super) fn with_args(self, args: &Json) -> Self {
@@ -111,75 +147,86 @@ impl<'a> Facts<'a> {
 
     /// The flow's answer, with no trace.
     pub fn verdict(&self) -> Verdict {
-        self.with_input(&[], |input| self.workflow.flow.run(input, false).0)
+        self.with_env(&[], |env| self.workflow.flow.run(env, false).0)
     }
 
     pub fn holds(&self, condition: &Expr) -> Verdict {
-        self.with_input(&[], |input| condition.holds(input))
+        self.with_env(&[], |env| condition.holds(env))
     }
 
-    /// The flow's answer with its trace, and the alert's message.
-    pub fn explain(&self) -> (Decision, String) {
-        let flow = &self.workflow.flow;
-        let (result, run) = self.with_input(&[], |input| flow.run(input, true));
-        let mut trace = match self.about {
-            About::Window(window, windows) => {
-                let earlier = self.earlier(window, windows);
-                let history: Json =
-                    earlier.iter().take(MAX_TRACED_HISTORY).map(|each| self.window_json(each)).collect();
-                // Not `json!`, which would copy both, on the path of every decision.
-                let mut trace = Json::from_iter([("window", self.window_json(window)), ("history", history)]);
-                if earlier.len() > MAX_TRACED_HISTORY {
-                    trace["moreHistory"] = true.into();
+    /// What the workflow's reads ask for.
+    pub fn requests(&self) -> Requests {
+        self.with_env(&[], |env| {
+            let requests = self.workflow.reads.iter().map(|read| match self.about {
+                About::Window(window, _) => {
+                    read.request(read.windows_until(window.end), split_series(&window.series).0, env)
                 }
-                trace
-            }
-            About::Row(row) => {
-                let side = |event| self.event_json(event);
-                json!({"key": row.key, "left": side(&row.left), "right": row.right.as_ref().map(side)})
-            }
-        };
-        // Look-ups find an aggregation's alerts by this.
-        if let super::Subject::Windows { aggregation, .. } = &self.workflow.subject {
-            trace["aggregation"] = json!(aggregation);
-        }
-        if let Some(span) = self.workflow.silent_for {
-            trace["silentFor"] = json!(span);
-        }
-        if let Some(args) = &self.args {
-            trace["args"] = args.to_json();
-        }
-        trace["rules"] = self.with_input(&[], |input| flow.trace_rules(input));
-        trace["flow"] = flow.trace_tree(&run);
-        let outputs = run.outputs.iter().map(|(output, value)| (flow.outputs[*output].clone(), value.to_json()));
-        let alerting = self.workflow.alerting.as_ref();
-        let message = alerting.map(|alerting| self.with_input(&run.outputs, |input| alerting.message.render(input)));
-        (Decision { result, outputs: outputs.collect(), trace }, message.unwrap_or_default())
+                About::Event(event, key, _) => read.request(read.windows_at(event.time()), key, env),
+                About::Row(_) | About::Match(_) => None,
+            });
+            requests.collect()
+        })
     }
 
-    fn with_input<T>(&self, outputs: &[(usize, Value<'static>)], evaluate: impl FnOnce(Input<'_, '_>) -> T) -> T {
-        let (events, variables) = match self.about {
-            About::Window(..) => ([None, None], FIRST_FIELD + self.workflow.fields.len()),
-            About::Row(row) => ([Some(&row.left), row.right.as_ref()], JOIN_VARIABLES),
+    pub(super) fn periods(&self) -> &[Option<Period>] {
+        match self.about {
+            About::Window(_, windows) => self
+                .periods
+                .get_or_init(|| self.requests().into_iter().map(|request| windows.period(request?)).collect()),
+            About::Event(_, _, periods) => periods,
+            About::Row(_) | About::Match(_) => &[],
+        }
+    }
+
+    pub(super) fn with_env<T>(&self, outputs: &Outputs, evaluate: impl FnOnce(Env<'_, '_>) -> T) -> T {
+        let events = match self.about {
+            About::Window(..) | About::Match(_) => [None, None],
+            About::Row(row) => [Some(&row.left), row.right.as_ref()],
+            About::Event(event, ..) => [Some(event), None],
         };
-        let variable = |number: usize| match number.checked_sub(variables) {
+        let variables = |number: usize| match number.checked_sub(self.workflow.first_output) {
             Some(output) => outputs.iter().rfind(|each| each.0 == output).map_or(Value::Null, |each| each.1.clone()),
             None => self.variable(number),
         };
-        evaluate(Input { events, variables: &variable })
+        let steps =
+            |step| if let About::Match(taken) = self.about { taken.of_step(step).first().copied() } else { None };
+        let input = Input { events, variables: &variables };
+        evaluate(Env { input, steps: &steps, tables: &|table, key| self.row(table, key) })
+    }
+
+    pub(super) fn row(&self, table: usize, key: &str) -> Option<&'a str> {
+        let owner = match self.about {
+            About::Window(window, _) => Owner::Series(&window.series),
+            About::Row(row) => Owner::Key(&row.key),
+            About::Event(_, key, _) | About::Match(Taken { key, .. }) => Owner::Key(key),
+        };
+        let row = self.tables.row(table, key, Moment { clock: self.clock, owner });
+        if let Some(read) = &mut *self.rows_read.borrow_mut() {
+            read.push((table, key.into(), row));
+        }
+        row
     }
 
     fn variable(&self, number: usize) -> Value<'a> {
+        if let Some(place) = self.workflow.reads.iter().rposition(|read| read.first_variable <= number) {
+            let Some(Some(period)) = self.periods().get(place) else { return Value::Null };
+            return Value::from(&period.totals.field(number - self.workflow.reads[place].first_variable)).into_owned();
+        }
         match (self.about, number) {
             (About::Row(row), 0) => row.key.as_str().into(),
             (About::Row(row), _) => Value::list([row.key.as_str().into()]),
+            (About::Match(taken), _) => taken.variable(number),
+            (About::Event(..), EVENT_ARGS) | (About::Window(..), ARGS) => {
+                self.args.clone().unwrap_or_else(|| Value::map([]))
+            }
+            (About::Event(_, key, _), 0) => Value::Text(rowkey::decode(key)),
+            (About::Event(_, key, _), _) => Value::list(key.split(':').map(|part| Value::Text(rowkey::decode(part)))),
             (About::Window(window, windows), HISTORY) => {
                 let map = |earlier: Window| {
                     Value::map(self.fields(&earlier).map(|(name, value)| (name.to_owned().into(), value.into_owned())))
                 };
                 self.history.get_or_init(|| Value::list(self.earlier(window, windows).into_iter().map(map))).clone()
             }
-            (About::Window(..), ARGS) => self.args.clone().unwrap_or_else(|| Value::map([])),
             (About::Window(window, _), _) => self.field(window, number - FIRST_FIELD),
         }
     }
@@ -191,27 +238,13 @@ impl<'a> Facts<'a> {
         }
     }
 
-    fn fields<'w>(&self, window: &'w Window) -> impl Iterator<Item = (&str, Value<'w>)> {
+    pub(super) fn fields<'w>(&self, window: &'w Window) -> impl Iterator<Item = (&str, Value<'w>)> {
         self.workflow.fields.iter().enumerate().map(|(place, name)| (name.as_str(), self.field(window, place)))
     }
 
     /// The key's closed windows with events among the last few, newest first.
-    fn earlier(&self, window: &Window, windows: &dyn Windows) -> Vec<Window> {
+    pub(super) fn earlier(&self, window: &Window, windows: &dyn Windows) -> Vec<Window> {
         let first = window.index - self.workflow.history as i64;
         windows.newest_closed(&window.series, first..window.index, self.workflow.history_limit)
-    }
-
-    fn window_json(&self, window: &Window) -> Json {
-        let mut json: Json = self.fields(window).map(|(name, value)| (name, value.to_json())).collect();
-        json["matchesVersion"] = window.matches_version.map(|version| version.to_string()).into();
-        json["closed"] = window.closed.into();
-        json["revision"] = window.revision.into();
-        json
-    }
-
-    fn event_json(&self, event: &Event) -> Json {
-        let is_copied = self.traces_events && event.cells.len() <= LARGEST_TRACED_EVENT;
-        let whole = is_copied.then(|| serde_json::from_str::<Json>(&event.to_json()).ok());
-        json!({"row": event.key, "event": whole.flatten()})
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use weir_schemas::time::span::Span;
 
-/// A weir workflow: rules over one type's windows, or over a join's rows, and the alerts that they raise.
+/// A weir workflow: rules over windows, events, a join's rows or a sequence, and the alerts that they raise.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "weir workflow")]
@@ -31,6 +31,15 @@ pub(super) struct File {
     /// The join's name, in place of `type` and `aggregation`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub join: Option<String>,
+    /// Steps that a key's events must take, in place of `type` and `aggregation`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<SequenceSettings>,
+    /// With `on_event` or `sequence`: what an episode is about. By default `principal`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeySource>,
+    /// Windows of any aggregation over a period, each merged into one, by the names that rules read them by.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub read: BTreeMap<String, ReadSettings>,
     /// A CEL condition on each event; gives the row's `matches`.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub matcher: Option<String>,
@@ -50,10 +59,10 @@ pub(super) struct File {
     pub flow: Option<Json>,
     #[serde(default)]
     pub evaluate: Evaluate,
-    /// In place of rules: fires for a key that has had no events for this long.
+    /// Fires for a key that has had no events for this long, if its rules are true too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub silent_for: Option<Span>,
-    /// Forgets a silent key, and resolves its episode. With `silent_for` the default is 7d.
+    /// Forgets a silent key, and resolves its episode. With `silent_for` or `on_empty: evaluate` the default is 7d.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forget_after: Option<Span>,
     /// Runs beside the active version; its alerts are stored, marked, and sent nowhere.
@@ -73,12 +82,104 @@ fn one() -> u32 {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "they are the words of the file")]
 pub(crate) enum Evaluate {
     /// When a window closes.
     #[default]
     OnClose,
     /// After every event, without waiting for the window.
     OnUpdate,
+    /// Once for each event, with no window of its own.
+    OnEvent,
+}
+
+/// An expression, or a list of them for a key of several parts.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write a path such as body.card, an expression, or a list of them")]
+pub(super) enum KeySource {
+    One(String),
+    Parts(Vec<String>),
+}
+
+impl KeySource {
+    pub fn parts(&self) -> &[String] {
+        match self {
+            Self::One(source) => std::slice::from_ref(source),
+            Self::Parts(sources) => sources,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a read, such as {aggregation: 10m, over: 24h}")]
+pub(super) struct ReadSettings {
+    /// The aggregation's name; by default the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aggregation: Option<String>,
+    /// The event type; by default the workflow's.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub event_type: Option<String>,
+    /// By default the judged window's key, or with `on_event`, the aggregation's key of the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeySource>,
+    /// A multiple of the aggregation's size; by default that size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over: Option<Span>,
+    /// Moves the period back, by a multiple of the slide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<Span>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SequenceSettings {
+    /// From the first event to the last, inclusive.
+    pub within: Span,
+    pub steps: Vec<StepSettings>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a step, such as {name: ok, type: login}")]
+pub(super) struct StepSettings {
+    /// What later steps, rules and the message call its event.
+    pub name: String,
+    /// The event type.
+    #[serde(rename = "type")]
+    pub event_type: String,
+    /// A CEL condition on the event, which may name earlier steps.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    /// How many such events it takes. The step is then a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<u32>,
+    /// It must be the key's very next event of its type.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub next: bool,
+    /// For the last step: no such event may come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub absent: bool,
+}
+
+/// A label's value.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "write text, or {expr: CEL}")]
+pub(crate) enum Label {
+    Text(String),
+    /// Compiling turns this and the next into text.
+    Number(serde_json::Number),
+    Flag(bool),
+    Computed {
+        /// An expression that gives the label.
+        expr: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a level, such as {severity: critical, when: avg > 40}")]
+pub(crate) struct Escalation {
+    pub severity: String,
+    /// A CEL condition.
+    pub when: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +187,7 @@ pub(crate) enum Evaluate {
 pub(crate) struct AlertSettings {
     pub severity: String,
     /// Sent with the alert; `notify` can filter on them.
-    pub labels: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, Label>,
     /// Text with expressions or outputs in braces, such as "{key} averaged {avg:.1}".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -99,6 +200,12 @@ pub(crate) struct AlertSettings {
     /// No new episode from a window that starts less than this after the last one that fired.
     pub cooldown: Span,
     pub on_empty: OnEmpty,
+    /// Raises a firing episode's severity to that of the last entry that is true.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub escalate: Vec<Escalation>,
+    /// For events, joins and sequences: an episode resolves this long after it was last true. By default 10m, but for joins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolve_after: Option<Span>,
 }
 
 impl Default for AlertSettings {
@@ -111,6 +218,8 @@ impl Default for AlertSettings {
             until: None,
             cooldown: Span(0),
             on_empty: OnEmpty::Resolve,
+            escalate: Vec::new(),
+            resolve_after: None,
         }
     }
 }
@@ -122,9 +231,11 @@ pub(crate) enum OnEmpty {
     Resolve,
     /// Empty windows neither resolve nor break `for`.
     Keep,
+    /// A known key's empty windows are judged, with `count` 0.
+    Evaluate,
 }
 
-/// Example events, and all the alerts that they must raise.
+/// Example events, with all the alerts that they must raise, or decisions that must follow them.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Test {
@@ -133,7 +244,38 @@ pub struct Test {
     /// The events to run the workflow on.
     pub events: TestEvents,
     /// In any order. An empty list expects none.
+    #[serde(default)]
     pub alerts: Vec<Expected>,
+    /// Rows by the name of their table. They replace those of the table's `file`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tables: BTreeMap<String, Vec<Map<String, Json>>>,
+    /// What rules read as `args`, in each decision that gives none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Map<String, Json>>,
+    /// Each is asked after the last event, and records nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<ExpectedDecision>,
+}
+
+/// A question, and its answer. What is left out of the answer is not compared.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedDecision {
+    /// For an `on_event` workflow: the event to decide on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<Json>,
+    /// For a workflow on windows: the key to decide on. Several parts are joined by `:`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// What rules read as `args`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Map<String, Json>>,
+    /// The flow's answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<bool>,
+    /// Some or all of the flow's outputs.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub outputs: Map<String, Json>,
 }
 
 /// Where a test's events are.

@@ -1,7 +1,7 @@
 //! How a workflow's rules combine into one answer. Nodes run in order, and stop once the answer is decided.
 
 use serde_json::{Map, Value as Json, json};
-use weir_schemas::expr::{Expr, Input, Scope, Value};
+use weir_schemas::expr::{Env, Expr, Scope, Value};
 
 use super::compile::CompileError;
 
@@ -152,12 +152,12 @@ impl Flow {
         self.rules.iter().enumerate().filter(move |(rule, _)| !is_used(*rule)).map(|(_, (name, _))| name.as_str())
     }
 
-    pub fn run(&self, input: Input<'_, '_>, traced: bool) -> (Verdict, Run) {
+    pub fn run(&self, input: Env<'_, '_>, traced: bool) -> (Verdict, Run) {
         let mut run = Run { outputs: Vec::new(), verdicts: vec![None; if traced { self.nodes.len() } else { 0 }] };
         (self.visit(self.nodes.len() - 1, input, &mut run), run)
     }
 
-    fn visit(&self, node: usize, input: Input<'_, '_>, run: &mut Run) -> Verdict {
+    fn visit(&self, node: usize, input: Env<'_, '_>, run: &mut Run) -> Verdict {
         let verdict = self.judge(&self.nodes[node], input, run);
         if let Some(noted) = run.verdicts.get_mut(node) {
             *noted = Some(verdict.clone());
@@ -165,7 +165,7 @@ impl Flow {
         verdict
     }
 
-    fn judge(&self, node: &Node, input: Input<'_, '_>, run: &mut Run) -> Verdict {
+    fn judge(&self, node: &Node, input: Env<'_, '_>, run: &mut Run) -> Verdict {
         match node {
             Node::Rule(rule) => {
                 let (name, expr) = &self.rules[*rule];
@@ -214,7 +214,7 @@ impl Flow {
     }
 
     /// Every rule's inputs and result, also of those that the flow did not need.
-    pub fn trace_rules(&self, input: Input<'_, '_>) -> Json {
+    pub fn trace_rules(&self, input: Env<'_, '_>) -> Json {
         let traced = self.rules.iter().map(|(name, expr)| {
             let inputs = expr.inputs(input).into_iter().map(|(name, value)| (name, abridged(&value)));
             let mut rule =
@@ -280,7 +280,7 @@ fn note(traced: &mut Json, verdict: &Verdict) {
     }
 }
 
-fn abridged(value: &Value<'_>) -> Json {
+pub(super) fn abridged(value: &Value<'_>) -> Json {
     if value.weight() > HEAVIEST_TRACED { "(too large to show)".into() } else { value.to_json() }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use weir_schemas::expr::{Expr, Input, Scope};
+use weir_schemas::expr::{Env, Expr, Scope};
 
 const LONGEST: usize = 8192;
 const MAX_DECIMALS: usize = 17;
@@ -46,7 +46,7 @@ impl Message {
     }
 
     /// What has no value prints as `?`: a message never costs an alert.
-    pub(super) fn render(&self, input: Input<'_, '_>) -> String {
+    pub(super) fn render(&self, input: Env<'_, '_>) -> String {
         let mut message = String::new();
         for piece in &self.0 {
             let _ = match piece {

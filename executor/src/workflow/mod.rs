@@ -1,35 +1,50 @@
 //! One version of a workflow, checked against the configuration and compiled. It never changes.
 
+mod alerting;
 mod compile;
 mod facts;
 mod file;
 mod flow;
+mod inputs;
+mod judge;
 mod message;
-mod reads;
+mod read;
 mod references;
+mod settings;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod trace;
+mod warnings;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 use weir_schemas::config::Config;
 use weir_schemas::expr::Expr;
+use weir_schemas::key::KeyExpr;
+use weir_schemas::sequence::Pattern;
 use weir_schemas::time::span::Span;
-use weir_schemas::window::{VersionId, Window, Windows};
+use weir_schemas::window::VersionId;
 use weir_schemas::yaml::{self, Outline};
 use weir_schemas::{Error, Millis, Result};
 
+pub(crate) use self::alerting::Alerting;
 use self::compile::CompileError;
-pub(crate) use self::facts::Facts;
-use self::file::File;
+pub use self::facts::Requests;
+pub(crate) use self::facts::{About, Facts};
 pub(crate) use self::file::{AlertSettings, OnEmpty};
-pub use self::file::{Expected, State, Test, TestEvents, schema};
+pub use self::file::{Expected, ExpectedDecision, State, Test, TestEvents, schema};
+use self::file::{File, Label};
 use self::flow::Flow;
-use self::message::Message;
+use self::judge::Expiry;
+pub use self::read::Read;
 pub use self::references::References;
+pub(crate) use self::trace::Level;
 
 /// A version is stored in one cell, with its source.
 const LARGEST_VERSION: usize = 8 << 20;
@@ -47,13 +62,21 @@ pub struct Workflow {
     pub(crate) history: usize,
     /// Of those, how many with events it can tell apart, newest first.
     pub(crate) history_limit: usize,
-    expression_warnings: Vec<String>,
+    warnings: Vec<String>,
     pub(crate) on_update: bool,
     pub(crate) silent_for: Option<Span>,
     pub(crate) forget_after: Option<Span>,
     pub(crate) alerting: Option<Alerting>,
     /// The names of a window's fields, measures last.
     fields: Arc<[String]>,
+    /// Only with `on_event`.
+    key: Option<KeyExpr>,
+    expiry: Expiry,
+    reads: Arc<[Read]>,
+    pattern: Option<Arc<Pattern>>,
+    /// The number of the variable of the flow's first output.
+    first_output: usize,
+    table_names: Arc<[String]>,
     content: Arc<Json>,
     digest: String,
     origin: String,
@@ -81,6 +104,15 @@ pub enum Subject {
         /// Its name.
         name: String,
     },
+    /// The events of one type, one by one.
+    Events {
+        /// The type.
+        event_type: String,
+        /// The key of its episodes, as it is written.
+        key: String,
+    },
+    /// The matches of its own `sequence`.
+    Sequence,
 }
 
 impl std::fmt::Display for Subject {
@@ -88,15 +120,10 @@ impl std::fmt::Display for Subject {
         match self {
             Self::Windows { aggregation, event_type, .. } => write!(f, "{event_type} in {aggregation}"),
             Self::Join { name, .. } => write!(f, "join {name}"),
+            Self::Events { event_type, key } => write!(f, "each event of {event_type} by {key}"),
+            Self::Sequence => f.write_str("a sequence"),
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Alerting {
-    pub settings: AlertSettings,
-    pub until: Option<Expr>,
-    pub message: Message,
 }
 
 /// A flow's answer, and how it came about.
@@ -131,6 +158,7 @@ impl Workflow {
             hint: mistake.hint,
             ..yaml::error_at(name, Outline::of(text).line_of(&mistake.setting), &mistake.setting, mistake.problem)
         };
+        keep_labels_as_written(&mut file, text);
         if let Some(path) = params_path(&file.params) {
             let refusal =
                 || CompileError::new("params", "a file cannot be read from here").hint("write the values inline");
@@ -185,14 +213,14 @@ impl Workflow {
         self.shadow
     }
 
-    /// The windows or the join that it judges.
+    /// What it judges.
     pub fn subject(&self) -> &Subject {
         &self.subject
     }
 
     /// Whether it sees events one by one, and not only the windows that they have made when those close.
     pub fn sees_order(&self) -> bool {
-        self.on_update || matches!(self.subject, Subject::Join { .. })
+        self.on_update || !matches!(self.subject, Subject::Windows { .. })
     }
 
     /// Whether it counts matches.
@@ -213,6 +241,21 @@ impl Workflow {
     /// How many of the newest earlier windows with events decide what it does and what its traces show.
     pub fn history_limit(&self) -> usize {
         self.history_limit
+    }
+
+    /// The entries under its `read`.
+    pub fn reads(&self) -> &[Read] {
+        &self.reads
+    }
+
+    /// Its `sequence`.
+    pub fn pattern(&self) -> Option<&Arc<Pattern>> {
+        self.pattern.as_ref()
+    }
+
+    /// Whether it judges a known key's empty windows.
+    pub fn judges_empty(&self) -> bool {
+        self.alerting.as_ref().is_some_and(|alerting| alerting.settings.on_empty == OnEmpty::Evaluate)
     }
 
     /// Its `match`.
@@ -257,13 +300,7 @@ impl Workflow {
 
     /// What is allowed, but is probably not what the author meant.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> =
-            self.flow.unused().map(|rule| format!("the flow never uses the rule `{rule}`")).collect();
-        if self.has_alert() && self.silent_for.is_none() && self.flow.rules.is_empty() {
-            warnings.push("with `alert` and no rules, everything fires; add a rule such as `matches > 0`".into());
-        }
-        warnings.extend(self.expression_warnings.iter().cloned());
-        warnings
+        self.warnings.clone()
     }
 
     /// How far before a period a backtrack must start, so that the period's first windows are judged as they were live.
@@ -272,14 +309,27 @@ impl Workflow {
             Subject::Join { index, .. } => {
                 config.joins.get(*index).map_or(0, |join| join.upper.millis().abs().max(join.lower.millis().abs()))
             }
+            Subject::Events { .. } => {
+                let resolve_after = self.alerting.as_ref().and_then(|alerting| alerting.resolve_after);
+                resolve_after.map_or(0, Span::millis) + self.read_reach()
+            }
+            Subject::Sequence => self.pattern.as_ref().map_or(0, |pattern| 2 * pattern.within),
             Subject::Windows { index, .. } => config.aggregations.get(*index).map_or(0, |aggregation| {
                 let assigner = config.assigner(aggregation);
                 let settings = self.alerting.as_ref().map(|alerting| &alerting.settings);
                 let (in_a_row, cooldown) = settings.map_or((0, 0), |each| (each.in_a_row, each.cooldown.millis()));
                 let silence = self.silent_for.map_or(0, |span| span.millis() + assigner.slide());
-                (self.history as Millis + Millis::from(in_a_row)) * assigner.slide() + cooldown + silence
+                (self.history as Millis + Millis::from(in_a_row)) * assigner.slide()
+                    + cooldown
+                    + silence
+                    + self.read_reach()
             }),
         }
+    }
+
+    /// How long before what it judges an event can count in its reads.
+    pub fn read_reach(&self) -> Millis {
+        self.reads.iter().map(Read::reach).max().unwrap_or(0)
     }
 
     /// Whether an episode can go on, or keep the next from firing, when the windows that fired it are long past.
@@ -289,18 +339,25 @@ impl Workflow {
             || self.alerting.as_ref().is_some_and(|alerting| {
                 alerting.until.is_some()
                     || alerting.settings.cooldown.millis() > 0
-                    || alerting.settings.on_empty == file::OnEmpty::Keep
+                    || alerting.settings.on_empty != OnEmpty::Resolve
             })
     }
+}
 
-    /// Runs the flow on one window, and changes nothing.
-    pub fn decide(&self, series: &str, window: &Window, windows: &dyn Windows, args: &Json) -> Decision {
-        let window = Window { series: series.into(), ..window.clone() };
-        let mut decision = Facts::window(self, &window, windows).with_args(args).explain().0;
-        if self.silent_for.is_some() || matches!(self.subject, Subject::Join { .. }) {
-            decision.result = Err(format!("`{}` has no rules on windows to decide with", self.name));
-        }
-        decision
+/// A label such as `1.10` or `no` is text. Reading it as "text or an expression" has made a number or a boolean of it.
+fn keep_labels_as_written(file: &mut File, text: &str) {
+    #[derive(Deserialize)]
+    struct Written {
+        alert: WrittenAlert,
+    }
+    #[derive(Deserialize)]
+    struct WrittenAlert {
+        labels: BTreeMap<String, String>,
+    }
+    if let Some(alert) = file.alert.as_mut().filter(|alert| !alert.labels.is_empty())
+        && let Ok(written) = yaml::parse::<Written>("", text)
+    {
+        alert.labels = written.alert.labels.into_iter().map(|(name, text)| (name, Label::Text(text))).collect();
     }
 }
 

@@ -1,7 +1,9 @@
 use serde_json::json;
 use weir_schemas::packed::Datum;
+use weir_schemas::reference::{Clock, TableSet};
 use weir_schemas::time::assigner::Index;
 use weir_schemas::window::Standing;
+use weir_schemas::window::{Window, Windows};
 
 use super::*;
 use crate::Workflows;
@@ -104,7 +106,9 @@ fn a_message_reads_the_window_and_the_outputs() {
     let workflow =
         parse("flow: {output: {act: '\"stop\"'}}\nalert: {message: '{key} {avg} {avg / 7:.1} {max} {{{act}}}'}");
     let window = Steady.window("a:t", 0).unwrap();
-    assert_eq!(Facts::window(&workflow, &window, &Steady).explain().1, "a 90 12.9 ? {stop}");
+    let tables = TableSet::default();
+    let facts = Facts::new(&workflow, About::Window(&window, &Steady), &tables, Clock::Event(0));
+    assert_eq!(facts.explain(workflow.alerting.as_ref().unwrap()).1.message, "a 90 12.9 ? {stop}");
 }
 
 #[test]

@@ -29,6 +29,9 @@ pub struct Counts {
     /// By the join's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub joins: BTreeMap<String, JoinCounts>,
+    /// By the workflow's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sequences: BTreeMap<String, SequenceCounts>,
     /// `rejected`, by reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reasons: BTreeMap<String, u64>,
@@ -58,6 +61,27 @@ pub struct JoinCounts {
     pub unmatched: u64,
     /// Events that came too late to be paired.
     pub too_late: u64,
+}
+
+/// What a sequence made of its events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SequenceCounts {
+    /// Matches, whatever the workflow's rules said of them.
+    pub matches: u64,
+    /// Events that came behind the watermark, and took no part.
+    pub too_late: u64,
+    /// Partial matches that gave way to newer ones of their key.
+    pub dropped: u64,
+}
+
+impl SequenceCounts {
+    /// Adds those of another commit or task.
+    pub fn add(&mut self, other: Self) {
+        self.matches += other.matches;
+        self.too_late += other.too_late;
+        self.dropped += other.dropped;
+    }
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -93,6 +117,9 @@ impl Counts {
             counts.pairs += more.pairs;
             counts.unmatched += more.unmatched;
             counts.too_late += more.too_late;
+        }
+        for (name, more) in &other.sequences {
+            self.sequences.entry(name.clone()).or_default().add(*more);
         }
         for (reason, more) in &other.reasons {
             *self.reasons.entry(reason.clone()).or_default() += more;

@@ -10,6 +10,7 @@
 
 mod blob;
 pub mod counts;
+pub(crate) mod effect;
 pub mod evidence;
 mod layers;
 mod lease;

@@ -38,6 +38,12 @@ pub struct Progress {
     pub workflow_errors: Vec<Errors>,
     /// Whether a left event is waiting for its partner.
     pub joins_wait: bool,
+    /// Whether a sequence has events that the watermark has not passed, or waits for an absent step.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sequences_wait: bool,
+    /// The version of each reference table that has taken effect, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tables: BTreeMap<String, u64>,
     /// In a cluster: how far it has taken each partition or task that sends to it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub senders: BTreeMap<String, Sender>,

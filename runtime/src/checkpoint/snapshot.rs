@@ -14,7 +14,7 @@ use crate::checkpoint::Manifest;
 use crate::checkpoint::counts::Counts;
 use crate::checkpoint::evidence::Evidence;
 use crate::checkpoint::progress::{Frontier, Progress};
-use crate::checkpoint::topology::{Stage, Topology, TopologyRecord};
+use crate::checkpoint::topology::{Sharding, Stage, Topology, TopologyRecord};
 
 /// Where all of a store's tasks stand.
 #[derive(Clone)]
@@ -23,12 +23,16 @@ pub struct Snapshot {
     pub division: Topology,
     /// By task name: those of stage 1, then those of stage 2. One process has one, for both.
     pub tasks: Vec<(String, Manifest)>,
+    /// Only [`Self::read`] looks this up.
+    pub sharding: Sharding,
 }
 
 impl Snapshot {
     /// Reads the tasks that the store says it has.
     pub fn read(store: &dyn Store) -> Result<Self> {
-        Self::read_as(store, TopologyRecord::read(store)?.map(|record| record.division).unwrap_or_default())
+        let (topology, sharding) =
+            TopologyRecord::read(store)?.map(|it| (it.division, it.sharding)).unwrap_or_default();
+        Ok(Self { sharding, ..Self::read_as(store, topology)? })
     }
 
     /// Reads the tasks of a known topology.
@@ -36,7 +40,11 @@ impl Snapshot {
         let mut names = [Stage::Ingest, Stage::Aggregate].map(|stage| topology.tasks(stage)).concat();
         names.dedup();
         let manifests = Manifest::read_all(store, &names)?;
-        Ok(Self { division: topology, tasks: names.into_iter().zip(manifests).collect() })
+        Ok(Self {
+            division: topology,
+            tasks: names.into_iter().zip(manifests).collect(),
+            sharding: Sharding::default(),
+        })
     }
 
     /// By shard.
@@ -128,7 +136,7 @@ impl Snapshot {
 
     /// The timestamp up to which the rows of a series are published.
     pub fn stamp_of(&self, series: &str) -> Millis {
-        self.stage(Stage::Aggregate)[self.division.place_of(series)].1.published.stamp
+        self.stage(Stage::Aggregate)[self.division.place_of(self.sharding.route(series))].1.published.stamp
     }
 
     /// Whether the published rows of `key` have taken in an ODS row of this principal and timestamp.

@@ -7,6 +7,7 @@ use weir_schemas::config::Config;
 use weir_schemas::stored::{keys, types};
 use weir_schemas::table::Table;
 use weir_schemas::time::zone::now;
+use weir_schemas::window::split_series;
 use weir_schemas::{Error, Result};
 use weir_store::Store;
 use xxhash_rust::xxh3::xxh3_64;
@@ -38,9 +39,30 @@ impl Stage {
     }
 }
 
-/// The shard of a principal, a series or a join's key. Checkpoints depend on it, so it never changes.
+/// The shard of a principal, a series' [route](Sharding::route) or another key. Checkpoints depend on it, so it never changes.
 pub fn shard_of(key: &str, shards: u32) -> u32 {
     (xxh3_64(key.as_bytes()) % u64::from(shards)) as u32
+}
+
+/// What a cluster finds the shard of a series by. Stored, so never reorder the variants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sharding {
+    /// Its key and its type, in a cluster that the first release made.
+    BySeries,
+    /// Its key alone, so that a workflow finds every type and aggregation of its key on its own shard.
+    #[default]
+    ByKey,
+}
+
+impl Sharding {
+    /// The part of a series that is hashed.
+    #[inline]
+    pub fn route(self, series: &str) -> &str {
+        match self {
+            Self::BySeries => series,
+            Self::ByKey => split_series(series).0,
+        }
+    }
 }
 
 /// The number of shards; `None` for one process.
@@ -79,9 +101,9 @@ impl Topology {
         self.0.map_or(0, |shards| shard_of(key, shards) as usize)
     }
 
-    /// The task that has the windows of a series.
-    pub fn task_of(self, series: &str) -> String {
-        self.0.map_or_else(|| MAIN.into(), |shards| Stage::Aggregate.task(shard_of(series, shards)))
+    /// The task that has the windows of a series, given its [route](Sharding::route).
+    pub fn task_of(self, route: &str) -> String {
+        self.0.map_or_else(|| MAIN.into(), |shards| Stage::Aggregate.task(shard_of(route, shards)))
     }
 }
 
@@ -92,32 +114,37 @@ pub struct TopologyRecord {
     pub division: Topology,
     /// New with each topology. Batches carry it, so that what an earlier cluster left in a topic is passed over.
     pub generation: u64,
+    /// It is stored as the version of the record's type.
+    #[serde(skip)]
+    pub sharding: Sharding,
 }
 
 impl TopologyRecord {
     pub(crate) fn new(topology: Topology) -> Self {
-        Self { division: topology, generation: RandomState::new().hash_one(0) }
+        Self { division: topology, generation: RandomState::new().hash_one(0), sharding: Sharding::ByKey }
     }
 
     /// `None` if no run has used the store.
     pub fn read(store: &dyn Store) -> Result<Option<Self>> {
-        store
-            .get(&Table::system(), &[keys::TOPOLOGY.into()])?
-            .pop()
-            .flatten()
-            .map(|row| types::TOPOLOGY.decode(&row.state))
-            .transpose()
+        let row = store.get(&Table::system(), &[keys::TOPOLOGY.into()])?.pop().flatten();
+        row.map(|row| Self::decode(&row.state)).transpose()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        types::TOPOLOGY_BY_KEY.decode_with(bytes, |older| {
+            let record: Self = older.read()?;
+            Ok(if record.division.0.is_some() { Self { sharding: Sharding::BySeries, ..record } } else { record })
+        })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let is_by_key = self.division.0.is_some() && self.sharding == Sharding::ByKey;
+        if is_by_key { types::TOPOLOGY_BY_KEY } else { types::TOPOLOGY }.encode(self)
     }
 
     /// Records this in place of `old`; false if the store has something else.
     pub(crate) fn replace(self, old: Option<Self>, store: &dyn Store) -> Result<bool> {
-        store.swap(
-            keys::TOPOLOGY,
-            old.map(|old| types::TOPOLOGY.encode(&old)).as_deref(),
-            &types::TOPOLOGY.encode(&self),
-            &[],
-            now(),
-        )
+        store.swap(keys::TOPOLOGY, old.map(|old| old.encode()).as_deref(), &self.encode(), &[], now())
     }
 }
 

@@ -19,20 +19,25 @@ use super::shard::{self, Feed};
 use crate::checkpoint::CheckpointLog;
 use crate::checkpoint::progress::{Offset, Progress, Sender};
 use crate::checkpoint::snapshot::Snapshot;
-use crate::checkpoint::topology::{MAIN, Stage, Topology, TopologyRecord};
+use crate::checkpoint::topology::{MAIN, Sharding, Stage, Topology, TopologyRecord};
 use crate::delivery::Handover;
 use crate::registry::Registry;
 use crate::task::driver::Driver;
 use crate::task::{Command, Step, TaskScope};
-use crate::worker::Handle;
 use crate::worker::event_loop::EventLoop;
 use crate::worker::runner::{self, TaskRunner};
+use crate::worker::{self, Handle};
 
 /// Divides the store as the configuration says. Gives how it was divided before.
 pub fn migrate(config: &Arc<Config>, store: &Arc<dyn Store>) -> Result<Topology> {
-    let (wanted, stored) = (Topology::of(config), TopologyRecord::read(&**store)?.map(|record| record.division));
+    let record = TopologyRecord::read(&**store)?;
+    let (wanted, stored) = (Topology::of(config), record.map(|record| record.division));
     if stored.is_none_or(|stored| stored.0.is_some() && wanted.0.is_some()) {
         wanted.require(&**store)?;
+    }
+    // The new shards have the names of the old ones, so the state goes by way of one task.
+    if record.is_some_and(|record| record.sharding == Sharding::BySeries) {
+        divide(config, store, Topology(None))?;
     }
     divide(config, store, wanted)?;
     Ok(stored.unwrap_or(wanted))
@@ -93,6 +98,7 @@ fn drain_topics(config: &Arc<Config>, store: &Arc<RetryingStore>, record: Topolo
         let runner = TaskRunner::recover(config, TaskScope::Whole, claim(store, MAIN)?, Arc::new(|_| Ok(())))?;
         return runner.lend(handle.workflows(), |_| Ok(())).map(drop);
     };
+    let _table_watcher = worker::watch_tables(config, store, &handle)?;
     let cluster = Cluster::open(config, store.clone(), record, handle)?;
     let recover = |stage: Stage, shard| {
         shard::recover(&cluster, cluster.assignment(stage, shard), claim(store, &stage.task(shard))?)
@@ -124,8 +130,14 @@ fn deal(change: Change<'_>, topology: Topology, states: &mut [Changes]) -> Resul
         return Err(Error::failure(format!("the last run stopped inside a record of {source}"))
             .hint("with the store's present configuration, run `weir run --until-caught-up`, and then try again"));
     }
-    let key =
-        if change.is_in(Space::Episodes) { weir_executor::key_of(change) } else { weir_aggregator::key_of(change) }?;
+    let route: fn(&str) -> &str = |series| Sharding::ByKey.route(series);
+    let key = if change.is_in(Space::Episodes) {
+        weir_executor::route_of(change, route)?
+    } else if change.is_in(Space::Pane) {
+        weir_aggregator::key_of(change)?.map(|series| route(&series).into())
+    } else {
+        weir_aggregator::key_of(change)?
+    };
     match key {
         Some(key) => states[topology.place_of(&key)].push(change),
         None => states.iter_mut().for_each(|state| state.push(change)),
@@ -141,6 +153,7 @@ fn combined(config: &Config, snapshot: &Snapshot) -> Result<Progress> {
     for progress in snapshot.manifests(Stage::Aggregate).map(|manifest| &manifest.progress) {
         whole.watermark = whole.watermark.max(progress.watermark);
         whole.joins_wait |= progress.joins_wait;
+        whole.sequences_wait |= progress.sequences_wait;
         whole.offsets.clone_from(&progress.offsets);
         whole.add_windows(progress);
     }

@@ -88,7 +88,13 @@ impl Cluster {
     }
 
     fn assignment(&self, stage: Stage, shard: u32) -> ShardAssignment {
-        ShardAssignment { stage, shard, shards: self.shards, generation: self.record.generation }
+        ShardAssignment {
+            stage,
+            shard,
+            shards: self.shards,
+            generation: self.record.generation,
+            sharding: self.record.sharding,
+        }
     }
 
     /// Keeps the snapshot fresh, and deletes what this instance's tasks have read.
@@ -207,6 +213,7 @@ pub(crate) fn run(config: &Arc<Config>, kafka: &Kafka, options: &Options, handle
     let store = RetryingStore::new(weir_store::open(config, &options.data, Access::Own)?);
     let record = Topology::of(config).require(&*store)?;
     handle.set_store(store.clone());
+    handle.set_sharding(record.sharding);
     let _table_watcher = worker::watch_tables(config, &store, handle)?;
     let _watcher = worker::watch_workflows(config, &store, handle)?;
     let cluster = Arc::new(Cluster::open(config, store, record, handle.clone())?);

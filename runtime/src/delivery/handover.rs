@@ -88,7 +88,10 @@ impl Handover {
 fn owners_of_episodes(states: &[Changes]) -> Result<HashMap<String, usize>> {
     let mut owners = HashMap::new();
     for (shard, state) in states.iter().enumerate() {
-        for change in Changes::parse(state.as_bytes())?.into_iter().filter(|change| change.is_in(Space::Episodes)) {
+        for change in Changes::parse(state.as_bytes())?
+            .into_iter()
+            .filter(|change| change.is_in(Space::Episodes) && change.rule_key().is_none())
+        {
             // The other entries of this space do not read as an alert, or not as one with a notice's id.
             if let Ok(alert) = change.decode_value::<Alert>() {
                 owners.insert(alert.id, shard);

@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_aggregator::Side;
-use weir_executor::{Subject, Workflow, Workflows};
+use weir_executor::{Workflow, Workflows};
 use weir_schemas::config::map::{Locator, setting_name};
-use weir_schemas::config::{Aggregation, Config, Join, Measure};
+use weir_schemas::config::{Aggregation, Config, Join};
 use weir_schemas::expr::Expr;
 use weir_schemas::path::Path;
 use xxhash_rust::xxh3::xxh3_64;
@@ -59,8 +59,8 @@ fn place_of(workflow: &Workflow) -> String {
 pub fn named_types(config: &Config, workflows: &Workflows) -> Places {
     let mut places = Places::new();
     for (workflow, _) in workflows.running() {
-        if let Subject::Windows { event_type, .. } = workflow.subject() {
-            add(&mut places, event_type, format!("`type` of {}", place_of(workflow)));
+        for (setting, event_type) in workflow.named_types() {
+            add(&mut places, event_type, format!("`{setting}` of {}", place_of(workflow)));
         }
     }
     for aggregation in &config.aggregations {
@@ -177,10 +177,13 @@ pub fn expressions(config: &Config, workflows: &Workflows) -> Vec<Expression> {
     for aggregation in &config.aggregations {
         add(format!("`where` of aggregation {}", aggregation.name), aggregation.filter.as_ref());
         for (name, measure) in &aggregation.measures {
-            if let Measure::CountIf(expr) = measure {
-                add(format!("`measures.{name}.count_if` of aggregation {}", aggregation.name), Some(expr));
+            for (setting, expr) in measure.expressions() {
+                add(format!("`measures.{name}.{setting}` of aggregation {}", aggregation.name), Some(expr));
             }
         }
+    }
+    for (name, expr) in &config.enrich {
+        add(format!("`enrich.{name}`"), Some(expr));
     }
     for join in &config.joins {
         add(format!("`where` of join {}", join.name), join.filter.as_ref());

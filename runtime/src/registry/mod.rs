@@ -25,6 +25,7 @@ use weir_store::Store;
 
 pub use self::files::read_files;
 pub use self::watcher::{Nudge, Watcher};
+use crate::checkpoint::topology::{Sharding, TopologyRecord};
 
 const MAX_ATTEMPTS: usize = 100;
 
@@ -182,6 +183,7 @@ impl Registry {
         workflows: &[Workflow],
         publish: impl Fn(&mut Catalog) -> Result<Vec<Published>>,
     ) -> Result<Vec<Published>> {
+        self.check_sharding(workflows)?;
         self.change(|catalog| {
             let published = publish(catalog)?;
             for (workflow, _) in workflows.iter().zip(&published).filter(|(_, published)| published.is_new) {
@@ -197,6 +199,21 @@ impl Registry {
             }
             Ok(published)
         })
+    }
+
+    /// Reads and sequences need all of a key's events on one shard.
+    fn check_sharding(&self, workflows: &[Workflow]) -> Result<()> {
+        let needy = workflows.iter().find(|workflow| !workflow.reads().is_empty() || workflow.pattern().is_some());
+        if let Some(workflow) = needy
+            && TopologyRecord::read(&*self.store)?.is_some_and(|record| record.sharding == Sharding::BySeries)
+        {
+            let message = format!(
+                "{} has a `read` or a `sequence`, but this cluster keeps each type of a key on another shard",
+                workflow.origin()
+            );
+            return Err(Error::usage(message).hint("stop every instance, and run `weir migrate` once"));
+        }
+        Ok(())
     }
 
     /// Makes a version the active one. Refuses one that no longer fits the configuration.

@@ -270,7 +270,15 @@ pub fn simulate(seed: u64) {
     let generation = Topology(Some(shards)).require(&server.connect_soundly()).unwrap().generation;
     let assignments: Vec<_> = STAGES
         .iter()
-        .flat_map(|stage| (0..shards).map(|shard| ShardAssignment { stage: *stage, shard, shards, generation }))
+        .flat_map(|stage| {
+            (0..shards).map(|shard| ShardAssignment {
+                stage: *stage,
+                shard,
+                shards,
+                generation,
+                sharding: Default::default(),
+            })
+        })
         .collect();
     let logs = RefCell::new(vec![Vec::new(); assignments.len()]);
     let mut simulation = Simulation { rng: RefCell::new(rng), scenario, server, assignments, logs, has_faults: true };

@@ -21,7 +21,7 @@ use crate::worker::event_loop::{Fed, Input};
 use crate::worker::merge::Merger;
 use crate::worker::runner::{SharedTask, TaskRunner};
 use crate::worker::source_health::SourceObserver;
-use crate::worker::{Handle, Options};
+use crate::worker::{Handle, Options, Probe};
 
 /// Steps for one turn: few enough to stay in the processor's cache, or, while the task reads the store, enough to batch
 /// that.
@@ -201,6 +201,10 @@ impl Input for Sources<'_> {
                 Some(receipt) => {
                     runner.feed(plain.drain(..));
                     take_and_answer(runner, step, receipt)?;
+                    if let Some(Probe { requests, reply }) = self.handle.take_probe() {
+                        let periods = runner.merge_periods(&requests)?;
+                        runner.when_published(Box::new(move || reply(periods)));
+                    }
                 }
                 None => plain.push(step),
             }
@@ -246,6 +250,7 @@ impl Drop for Sources<'_> {
         for source in &mut self.sources {
             source.stop();
         }
+        self.handle.drop_probes();
         self.handle.source_health().clear();
     }
 }

@@ -1,5 +1,6 @@
 //! The one loop that makes a task work. Live runs, backtracks, `workflow test` and the simulator all use it.
 
+use weir_schemas::period::{Period, PeriodRequest};
 use weir_schemas::{Millis, Result};
 
 use super::reads::{Reader, Reads};
@@ -38,6 +39,25 @@ pub(crate) fn advance(
         };
         reads.fetch(&task.with_task(|task| task.config.clone()), reader)?;
         task.with_task(|task| task.supply(*reads))?;
+    }
+}
+
+/// Answers requests as of the steps that the task has taken, and reads the store for what it lacks.
+pub(crate) fn merge_periods(
+    task: &mut impl TaskAccess,
+    reader: &mut dyn Reader,
+    requests: &[Option<PeriodRequest>],
+) -> Result<Vec<Option<Period>>> {
+    loop {
+        let (periods, mut reads) = task.with_task(|task| {
+            let periods = requests.iter().map(|request| task.keyed_stage.period(request.clone()?)).collect();
+            (periods, task.keyed_stage.take_reads())
+        });
+        if reads.is_empty() {
+            return Ok(periods);
+        }
+        reads.fetch(&task.with_task(|task| task.config.clone()), reader)?;
+        task.with_task(|task| task.supply(reads))?;
     }
 }
 

@@ -42,6 +42,10 @@ impl IngestStage {
         self.deduplicator.missing(events)
     }
 
+    pub fn has_seen(&self, parsed: &Parsed) -> bool {
+        self.deduplicator.has_seen(parsed)
+    }
+
     pub fn supply(&mut self, lookups: Lookups) {
         self.deduplicator.supply(lookups);
     }

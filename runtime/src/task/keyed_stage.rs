@@ -8,20 +8,27 @@ use std::sync::Arc;
 
 use weir_aggregator::{Aggregation, EvalErrors, Join, StepContext};
 use weir_executor::alert::Alert;
-use weir_executor::{Errors, Executor, Workflows};
+use weir_executor::{Errors, Executor, Workflow, Workflows};
 use weir_schemas::config::Config;
 use weir_schemas::event::Event;
+use weir_schemas::period::{Period, PeriodRequest};
 use weir_schemas::rows::Rows;
 use weir_schemas::stored::changes::{Change, Changes, Space};
 use weir_schemas::table::Tables;
 use weir_schemas::time::assigner::Index;
 use weir_schemas::{Millis, Result};
 
+use super::TaskScope;
 use super::late::LateEvents;
-use super::operator::{Context, JoinOperator, KeyCounts, KeyFilter, Operator, Output, WindowOperator};
+use super::operator::{
+    Context, EventOperator, JoinOperator, KeyCounts, KeyFilter, Operator, Operators, Output, SequenceOperator,
+    WindowOperator,
+};
+use super::periods::{Aggregations, ForeignPeriods};
 use super::reads::Reads;
 use crate::checkpoint::counts::Counts;
 use crate::checkpoint::progress::widen;
+use crate::checkpoint::topology::Sharding;
 
 /// About what one revised window adds to a commit.
 const REVISION_BYTES: usize = 512;
@@ -58,24 +65,6 @@ impl Diagnostics {
     }
 }
 
-/// Every operator of a task.
-struct Operators {
-    windows: Vec<WindowOperator>,
-    joins: Vec<JoinOperator>,
-}
-
-impl Operators {
-    fn iter(&self) -> impl Iterator<Item = &dyn Operator> {
-        let windows = self.windows.iter().map(|operator| operator as &dyn Operator);
-        windows.chain(self.joins.iter().map(|operator| operator as &dyn Operator))
-    }
-
-    fn iter_mut(&mut self) -> impl Iterator<Item = &mut dyn Operator> {
-        let windows = self.windows.iter_mut().map(|operator| operator as &mut dyn Operator);
-        windows.chain(self.joins.iter_mut().map(|operator| operator as &mut dyn Operator))
-    }
-}
-
 /// The aggregations, joins and workflows of one task.
 pub struct KeyedStage {
     pub(crate) config: Arc<Config>,
@@ -99,18 +88,45 @@ impl KeyedStage {
             operators: Operators {
                 windows,
                 joins: joins.enumerate().map(|(place, join)| JoinOperator::new(place, join)).collect(),
+                sequences: SequenceOperator::new(),
+                events: EventOperator::default(),
             },
             context: Context {
                 executor: Executor::new(config, tables),
                 workflows: Arc::default(),
                 late: LateEvents::new(tables.late.clone(), config.offset()),
                 reads: Reads::default(),
+                foreign: ForeignPeriods::new(),
                 watermark: Millis::MIN,
                 step: StepContext::default(),
             },
             is_due: true,
             alerts: Rows::new(tables.alerts.clone()),
         }
+    }
+
+    /// Says which keys are its own.
+    pub(super) fn set_scope(&mut self, scope: TaskScope) {
+        self.context.foreign.scope = scope;
+        self.set_sharding(scope.sharding());
+    }
+
+    /// Says what [`Self::keys`] gives for a series.
+    pub(crate) fn set_sharding(&mut self, sharding: Sharding) {
+        for operator in &mut self.operators.windows {
+            operator.sharding = sharding;
+        }
+    }
+
+    /// The aggregation that a request is about, unless another shard has its key.
+    pub(crate) fn aggregation_for(&self, request: &PeriodRequest) -> Option<&Aggregation> {
+        let operator = self.operators.windows.get(request.aggregation)?;
+        (!self.context.foreign.is_foreign(&request.series)).then_some(&operator.aggregation)
+    }
+
+    /// The answer to a request. `None` if that has to wait for [`Self::take_reads`].
+    pub(crate) fn period(&mut self, request: PeriodRequest) -> Option<Period> {
+        self.context.period(request, None, Aggregations::around(&self.operators.windows, &[]))
     }
 
     /// In the order of the configuration.
@@ -150,7 +166,10 @@ impl KeyedStage {
     /// As [`Self::restore`], and says whether anything took the entry.
     pub(super) fn claim(&mut self, change: Change<'_>) -> Result<bool> {
         if change.is_in(Space::Episodes) {
-            return self.context.executor.restore(change).map(|()| true);
+            if !self.operators.sequences.restore(change)? {
+                self.context.executor.restore(change)?;
+            }
+            return Ok(true);
         }
         for operator in self.operators.iter_mut() {
             if operator.restore(change)? {
@@ -175,11 +194,15 @@ impl KeyedStage {
     /// Events that were prefetched before this have to be prefetched again.
     pub fn set_workflows(&mut self, workflows: Arc<Workflows>, now: Millis) {
         let matchers = workflows.matchers();
-        for aggregation in self.aggregations_mut() {
+        for (place, aggregation) in self.aggregations_mut().enumerate() {
             aggregation.set_matchers(&matchers);
+            let mut reads = workflows.running().flat_map(|(workflow, _)| workflow.reads());
+            aggregation.set_read(reads.any(|read| read.aggregation == place));
         }
         self.check_matchers();
         self.context.executor.set_workflows(workflows.clone(), now);
+        self.operators.sequences.set_workflows(&self.context.executor, &workflows);
+        self.operators.events.set_workflows(&self.context.executor);
         self.context.workflows = workflows;
     }
 
@@ -191,13 +214,31 @@ impl KeyedStage {
     }
 
     /// For a start in the middle of history, with the events from `time` on. Workflows see only the windows that are
-    /// whole and have a whole history. [`Executor::end_warm_up`] tells whether that was early enough.
+    /// whole, with a whole history and whole reads. [`Self::end_warm_up`] tells whether that was early enough.
     pub fn judge_from(&mut self, time: Millis) {
         for (place, operator) in self.operators.windows.iter_mut().enumerate() {
             let history = self.context.executor.longest_history(place).windows as Index;
-            operator.judged_from = operator.aggregation.assigner().first_starting_from(time) + history;
+            let reach = self.context.executor.workflows_on(place).map(Workflow::read_reach).max().unwrap_or(0);
+            let first_whole = operator.aggregation.assigner().first_starting_from(time + reach);
+            operator.judged_from = first_whole + operator.aggregation.carry_windows() + history;
             self.context.executor.begin_warm_up(place, operator.judged_from);
         }
+        self.operators.sequences.begin_warm_up(time);
+    }
+
+    /// Whether episodes and sequences now are surely as they would be after a start at the first event.
+    pub fn end_warm_up(&mut self) -> bool {
+        self.context.executor.end_warm_up() & self.operators.sequences.end_warm_up()
+    }
+
+    /// How many of an aggregation's newest closed windows can still matter, if events come in order.
+    pub(crate) fn windows_needed(&self, place: usize) -> Index {
+        let aggregation = &self.operators.windows[place].aggregation;
+        let longest = self.aggregations().map(|each| each.assigner().size()).max().unwrap_or(0);
+        let reads = self.context.workflows.running().flat_map(|(workflow, _)| workflow.reads());
+        let reach = reads.filter(|read| read.aggregation == place).map(|read| read.reach() + longest).max();
+        let history = self.context.executor.longest_history(place).windows as Index;
+        history.max(aggregation.carry_windows()).max(reach.unwrap_or(0) / aggregation.assigner().slide())
     }
 
     /// Windows that start before `time` may have lost rows to retention.
@@ -219,12 +260,18 @@ impl KeyedStage {
             for operator in self.operators.iter_mut() {
                 self.is_due |= operator.set_watermark(watermark);
             }
+            self.is_due |= self.context.executor.has_expired(watermark);
         }
     }
 
-    /// The watermark at which every window with events has closed, and no join waits.
+    /// The watermark at which every window with events has closed, and nothing else waits for time to pass.
     pub fn awaited(&self) -> Millis {
-        self.operators.iter().filter_map(Operator::awaited).max().unwrap_or(Millis::MIN)
+        self.operators
+            .iter()
+            .filter_map(Operator::awaited)
+            .chain(self.context.executor.awaited())
+            .max()
+            .unwrap_or(Millis::MIN)
     }
 
     /// The watermark that closes every window that holds `time`.
@@ -233,7 +280,7 @@ impl KeyedStage {
         assigners.map(|assigner| assigner.end(*assigner.containing(time).end())).max().unwrap_or(Millis::MIN)
     }
 
-    /// Visits each series and join key that an event may be taken under.
+    /// Visits each key that an event may be taken under: a series' route, or the key of a join or a workflow.
     pub fn keys(&mut self, event: &Event, visit: &mut dyn FnMut(&str)) {
         for operator in self.operators.iter_mut() {
             operator.keys(event, visit);
@@ -250,7 +297,18 @@ impl KeyedStage {
         self.operators.joins.iter().any(|join| join.awaited().is_some())
     }
 
-    /// The input has ended: every window up to the last with events is due, and so is every waiting left event.
+    /// Whether a sequence has events that the watermark has not passed, or waits for an absent step.
+    pub fn sequences_wait(&self) -> bool {
+        self.operators.sequences.is_waiting()
+    }
+
+    /// Makes all that sequences wait with due.
+    pub fn end_sequences(&mut self) {
+        self.is_due = true;
+        self.operators.sequences.end();
+    }
+
+    /// The input has ended: every window up to the last with events is due, and so is all that waits in joins and sequences.
     pub fn end(&mut self) {
         self.is_due = true;
         for operator in self.operators.iter_mut() {
@@ -284,8 +342,9 @@ impl KeyedStage {
                 None => first = Some((due, place)),
             }
         }
-        match first.and_then(|(_, place)| self.operators.iter_mut().nth(place)) {
-            Some(operator) => operator.advance(second, &mut self.context),
+        match first.map(|(_, place)| self.operators.lend(place)) {
+            Some((operator, others)) => operator.advance(second, others, &mut self.context),
+            None if self.context.executor.expire_next(self.context.watermark, step.now) => {}
             None => {
                 self.is_due = false;
                 self.context.executor.join_watermark(self.context.watermark);
@@ -296,8 +355,9 @@ impl KeyedStage {
 
     /// Asks for what an event will need from the store. Gives about how many rows have been asked for in all.
     pub(crate) fn prefetch(&mut self, event: &Event, filter: KeyFilter<'_>) -> usize {
-        for operator in self.operators.iter_mut() {
-            operator.prefetch(event, filter, &mut self.context);
+        for place in 0..self.operators.len() {
+            let (operator, others) = self.operators.lend(place);
+            operator.prefetch(event, filter, others, &mut self.context);
         }
         self.context.reads.weight
     }
@@ -322,6 +382,20 @@ impl KeyedStage {
                 aggregation.supplied(&series, windows);
             }
         }
+        for (place, (found, requests)) in reads.foreign {
+            let mut by_series = BTreeMap::<_, BTreeMap<_, _>>::new();
+            for (series, index, row) in found.rows {
+                by_series.entry(series).or_default().insert(index, row);
+            }
+            for request in requests {
+                let rows =
+                    by_series.get(&request.series).into_iter().flat_map(|rows| rows.range(request.windows.clone()));
+                let merged = self.operators.windows[place]
+                    .aggregation
+                    .merge_rows(rows.map(|(_, row)| row), self.context.step.now)?;
+                self.context.foreign.merged.insert(request, merged);
+            }
+        }
         for ((place, version), read) in reads.matchers {
             self.operators.windows[place].aggregation.supply_matcher(version, read.found);
         }
@@ -335,9 +409,12 @@ impl KeyedStage {
     pub fn add(&mut self, event: &Event, filter: KeyFilter<'_>, step: StepContext) {
         debug_assert!(self.operators.iter().all(|operator| operator.next_due(&self.context).is_none()), "work is due");
         self.context.step = step;
-        for operator in self.operators.iter_mut() {
-            self.is_due |= operator.add(event, filter, &mut self.context);
+        self.context.executor.set_event_time(event.time());
+        for place in 0..self.operators.len() {
+            let (operator, others) = self.operators.lend(place);
+            self.is_due |= operator.add(event, filter, others, &mut self.context);
         }
+        self.is_due |= self.context.executor.has_expired(self.context.watermark);
         self.context.late.end_event();
     }
 
@@ -400,7 +477,7 @@ impl KeyedStage {
         let alerts = self.context.executor.drain(output.changes);
         for alert in &alerts {
             alert.write(&mut self.alerts);
-            output.counts.alerts += u64::from(alert.resolved_at.is_none());
+            output.counts.alerts += u64::from(alert.is_start());
         }
         output.rows.extend([self.alerts.take(), self.context.late.rows.take()]);
         counts.add(&output.counts);
@@ -417,6 +494,12 @@ impl KeyedStage {
         has_evicted
     }
 
+    /// Forgets what it read of other shards a while ago. If it says that it did, events have to be prefetched again.
+    pub(super) fn expire_foreign(&mut self, now: Millis) -> bool {
+        self.context.step.now = now;
+        self.context.foreign.expire(now)
+    }
+
     /// For each aggregation, how often its key was missing since the last call.
     pub(super) fn take_key_counts(&mut self) -> impl Iterator<Item = KeyCounts> {
         self.operators.windows.iter_mut().map(|operator| operator.key_counts.take())
@@ -424,7 +507,7 @@ impl KeyedStage {
 
     /// What it has to tell so far.
     pub fn diagnostics(&self) -> Diagnostics {
-        let errors = self.operators.iter().map(Operator::errors).filter(|(_, errors)| errors.count > 0);
+        let errors = self.operators.iter().filter_map(Operator::errors).filter(|(_, errors)| errors.count > 0);
         let late = &self.context.late;
         Diagnostics {
             unjudged: late.unjudged,

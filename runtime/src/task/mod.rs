@@ -11,11 +11,13 @@ mod late;
 pub(crate) mod notices;
 mod operator;
 mod partial;
+mod periods;
 mod positions;
 pub(crate) mod reads;
 mod scope;
 pub(crate) mod settings_hash;
 mod step;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod witness;
@@ -24,13 +26,15 @@ mod work;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use weir_aggregator::WatermarkTracker;
+use weir_aggregator::{EvalErrors, WatermarkTracker};
 use weir_executor::alert::Alert;
 use weir_executor::{Errors, Workflows};
 pub use weir_ingest::dedup::Read;
+use weir_ingest::record::Parsed;
 use weir_ingest::source::Resume;
 use weir_ingest::source::files::Mark;
 use weir_schemas::config::Config;
+use weir_schemas::reference::TableSet;
 use weir_schemas::rows::Rows;
 use weir_schemas::stored::changes::{Change, Changes, Space};
 use weir_schemas::table::{Table, Tables};
@@ -109,10 +113,15 @@ pub struct Task {
     partial_records: PartialRecords,
     notices: Notices,
     witness: Witness,
+    tables: Arc<TableSet>,
+    /// By setting.
+    enrich_errors: BTreeMap<String, EvalErrors>,
 
     queue: VecDeque<Unit>,
     /// For this many units of the queue, all that they need is in memory.
     ready: usize,
+    /// This many units of the queue have been enriched.
+    enriched: usize,
     /// How many units the reads under way are for.
     planned: Option<usize>,
     /// False from a read until the work that waited for it is done, so that what was read is not evicted before.
@@ -182,19 +191,24 @@ impl Task {
             progress.aggregations.insert(aggregation.name.clone(), frontier);
         }
         let mut tracker = WatermarkTracker::new(&config.time, progress.watermark.unwrap_or(Millis::MIN));
+        let mut keyed_stage = KeyedStage::new(config, &tables);
+        keyed_stage.set_scope(scope);
         Self {
             config: config.clone(),
             scope,
             wiring: Wiring::new(scope, config, &progress, &mut tracker),
             ingest_stage: IngestStage::new(config, &tables, &name, &progress),
-            keyed_stage: KeyedStage::new(config, &tables),
+            keyed_stage,
             tracker,
             positions: Positions::new(&progress),
             partial_records: PartialRecords::default(),
             notices: Notices::new(config, &name),
             witness: Witness::new(config, &progress),
             queue: VecDeque::new(),
+            tables: Arc::default(),
+            enrich_errors: BTreeMap::new(),
             ready: 0,
+            enriched: 0,
             planned: None,
             may_trim: true,
             reads_supplied: 0,
@@ -250,6 +264,22 @@ impl Task {
     /// Its windows, joins and episodes.
     pub fn keyed_stage(&self) -> &KeyedStage {
         &self.keyed_stage
+    }
+
+    /// What it has to tell so far.
+    pub fn diagnostics(&self) -> Diagnostics {
+        let mut diagnostics = self.keyed_stage.diagnostics();
+        diagnostics.faults.extend(self.enrich_errors.clone());
+        diagnostics
+    }
+
+    /// Whether an event is a duplicate of a stored one. `None` if only the store can tell.
+    pub(crate) fn has_seen(&self, parsed: &Parsed) -> Option<bool> {
+        if parsed.fingerprint.is_none() {
+            return Some(false);
+        }
+        let knows = self.scope == TaskScope::Whole && self.ingest_stage.missing(&mut std::iter::once(parsed)).is_none();
+        knows.then(|| self.ingest_stage.has_seen(parsed))
     }
 
     /// For a backtrack, which has a task of its own.
@@ -375,6 +405,7 @@ impl Task {
             errors.add_to(&mut progress.workflow_errors);
         }
         progress.joins_wait = self.keyed_stage.joins_wait();
+        progress.sequences_wait = self.keyed_stage.sequences_wait();
         self.positions.describe(&self.tracker, progress);
         for aggregation in self.keyed_stage.aggregations() {
             let frontier = progress.aggregations.entry(aggregation.name().into()).or_default();

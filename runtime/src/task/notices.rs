@@ -50,9 +50,8 @@ impl Notices {
     /// It may be called several times for one commit, with the same `system`.
     pub fn enqueue(&self, alerts: &[Alert], commit: u64, system: &mut Rows) {
         for (sink, keys) in &self.0 {
-            for alert in alerts.iter().filter(|alert| sink.wants(alert)) {
-                let entry = types::NOTICE.encode(&Alert { trace: String::new(), ..alert.clone() });
-                system.put(&keys.entry(commit, system.len()), &[], &entry);
+            for notice in alerts.iter().filter_map(|alert| sink.notice(alert)) {
+                system.put(&keys.entry(commit, system.len()), &[], &types::NOTICE.encode(&notice));
             }
         }
     }

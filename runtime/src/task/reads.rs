@@ -1,20 +1,22 @@
 //! What a task needs from the store before it can go on. The task only asks; its driver reads, with no lock held.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use weir_aggregator::{Aggregation, Missing};
+use weir_aggregator::{Aggregation, MAX_SERIES_BYTES, Missing};
 use weir_executor::Workflow;
 use weir_executor::catalog::Document;
 use weir_ingest::dedup::{Lookups, Read};
 use weir_schemas::Result;
 use weir_schemas::config::Config;
 use weir_schemas::expr::Expr;
+use weir_schemas::period::PeriodRequest;
 use weir_schemas::rows::Row;
 use weir_schemas::stored::{codec, keys};
 use weir_schemas::table::{Table, dws};
 use weir_schemas::time::assigner::{Index, WindowAssigner};
+use weir_schemas::time::zone::CENTURY;
 use weir_schemas::window::VersionId;
 use weir_store::Store;
 
@@ -79,6 +81,8 @@ pub(crate) struct Reads {
     pub(super) duplicates: Option<Lookups>,
     /// By the aggregation's place in the configuration.
     pub(super) windows: BTreeMap<usize, WindowReads>,
+    /// The same for the periods of other shards' keys, with what they are for.
+    pub(super) foreign: BTreeMap<usize, (WindowReads, HashSet<PeriodRequest>)>,
     /// By the aggregation's place and the version.
     pub(super) matchers: BTreeMap<(usize, VersionId), MatcherRead>,
     /// About how many rows that is.
@@ -94,7 +98,7 @@ pub(super) struct MatcherRead {
 
 impl Reads {
     pub(super) fn is_empty(&self) -> bool {
-        self.duplicates.is_none() && self.windows.is_empty() && self.matchers.is_empty()
+        self.duplicates.is_none() && self.windows.is_empty() && self.foreign.is_empty() && self.matchers.is_empty()
     }
 
     /// Asks for a series' newest `limit` closed windows among `windows`. False if they are in memory.
@@ -107,10 +111,24 @@ impl Reads {
         limit: usize,
     ) -> bool {
         let Some(missing) = aggregation.missing(series, windows, limit) else { return false };
+        self.want_missing(place, aggregation, missing);
+        true
+    }
+
+    pub(super) fn want_missing(&mut self, place: usize, aggregation: &Aggregation, missing: Missing) {
         self.weight += missing.limit.min((missing.windows.end - missing.windows.start) as usize);
         let new = || WindowReads::new(aggregation.table().clone(), *aggregation.assigner());
         self.windows.entry(place).or_insert_with(new).wanted.push(missing);
-        true
+    }
+
+    pub(super) fn want_foreign(&mut self, aggregation: &Aggregation, request: PeriodRequest) {
+        let new = || (WindowReads::new(aggregation.table().clone(), *aggregation.assigner()), HashSet::new());
+        let (reads, requests) = self.foreign.entry(request.aggregation).or_insert_with(new);
+        if !requests.contains(&request) {
+            self.weight += (request.windows.end - request.windows.start) as usize;
+            reads.want_period(&request);
+            requests.insert(request);
+        }
     }
 
     /// Does the reads.
@@ -118,7 +136,7 @@ impl Reads {
         if let Some(lookups) = &mut self.duplicates {
             lookups.fetch(&mut |table, keys| reader.get(table, keys))?;
         }
-        for windows in self.windows.values_mut() {
+        for windows in self.windows.values_mut().chain(self.foreign.values_mut().map(|(reads, _)| reads)) {
             windows.fetch(reader)?;
         }
         for ((_, version), read) in &mut self.matchers {
@@ -147,6 +165,15 @@ pub(crate) struct WindowReads {
 impl WindowReads {
     pub fn new(table: Arc<Table>, assigner: WindowAssigner) -> Self {
         Self { table, assigner, wanted: Vec::new(), rows: Vec::new(), read: Vec::new() }
+    }
+
+    /// Asks for every row of a period.
+    pub fn want_period(&mut self, request: &PeriodRequest) {
+        // Row keys hold the years of one century.
+        let windows = request.windows.start.max(self.assigner.first_ending_after(CENTURY.start))..request.windows.end;
+        if !windows.is_empty() && request.series.len() <= MAX_SERIES_BYTES {
+            self.wanted.push(Missing { series: request.series.clone(), windows, limit: usize::MAX });
+        }
     }
 
     pub fn fetch(&mut self, reader: &mut dyn Reader) -> Result<()> {

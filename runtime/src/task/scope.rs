@@ -5,7 +5,7 @@ use weir_schemas::config::Config;
 
 use super::exchange::{ExchangeReceiver, ExchangeSender, ShardAssignment};
 use crate::checkpoint::progress::Progress;
-use crate::checkpoint::topology::{MAIN, Stage, shard_of};
+use crate::checkpoint::topology::{MAIN, Sharding, Stage, shard_of};
 
 /// Which part of the work a task does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,15 @@ impl TaskScope {
         !matches!(self, Self::Shard(ShardAssignment { stage: Stage::Ingest, .. }))
     }
 
-    /// Whether the windows or join rows of this key are the task's.
+    /// What the shard of a series is found by.
+    pub fn sharding(self) -> Sharding {
+        match self {
+            Self::Whole => Sharding::default(),
+            Self::Shard(assignment) => assignment.sharding,
+        }
+    }
+
+    /// Whether a key, or a series' [route](Sharding::route), is the task's.
     pub fn has(self, key: &str) -> bool {
         match self {
             Self::Whole => true,

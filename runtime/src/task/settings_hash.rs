@@ -29,12 +29,15 @@ pub fn of(config: &Config, aggregation: &Aggregation) -> String {
         }
     }
     for (name, measure) in &aggregation.measures {
-        let argument = match measure {
+        let argument = match measure.function() {
             Measure::CountIf(test) => test.to_string(),
             Measure::Percentile { rank, .. } => rank.to_string(),
+            Measure::Increase { max_gap, .. } => max_gap.to_string(),
             _ => String::new(),
         };
         lines.push(format!("measure {name} {} {argument} {}", measure.kind(), shown(&measure.path())));
+        lines.extend(measure.expr().map(|expr| format!("measure {name} of {expr}")));
+        lines.extend(measure.filter().map(|filter| format!("measure {name} where {filter}")));
     }
     let meaning = expressions(config, aggregation).map(Expr::meaning).max().unwrap_or(0);
     if meaning > 0 {
@@ -48,9 +51,6 @@ pub fn of(config: &Config, aggregation: &Aggregation) -> String {
 pub fn expressions<'a>(config: &'a Config, aggregation: &'a Aggregation) -> impl Iterator<Item = &'a Expr> {
     let takes = |event_type| aggregation.types.is_empty() || aggregation.types.contains(event_type);
     let rules = config.values.iter().filter(move |(event_type, _)| takes(*event_type));
-    let tests = aggregation.measures.iter().filter_map(|(_, measure)| match measure {
-        Measure::CountIf(test) => Some(test),
-        _ => None,
-    });
+    let tests = aggregation.measures.iter().flat_map(|(_, measure)| measure.expressions()).map(|(_, expr)| expr);
     aggregation.filter.iter().chain(rules.flat_map(|(_, rule)| rule.valid.iter().chain(&rule.expr))).chain(tests)
 }

@@ -1,5 +1,7 @@
 //! What a task takes as its input.
 
+use std::sync::Arc;
+
 use weir_aggregator::{Aggregation, PartitionStatus};
 use weir_executor::Ending;
 use weir_executor::alert::Alert;
@@ -7,6 +9,7 @@ use weir_ingest::record::{Item, Parsed, Position, Record};
 use weir_ingest::source::inbox::Origin;
 use weir_schemas::Millis;
 use weir_schemas::event::Event;
+use weir_schemas::reference::TableSet;
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::time::assigner::Index;
 
@@ -73,6 +76,8 @@ pub(crate) enum Command {
     Rewrite { rows: Vec<Rows>, newest: Vec<Option<Index>> },
     /// Replace the open windows of some aggregations with recomputed ones, and delete the open rows that are gone.
     ReplaceOpen { recomputed: Vec<Option<Aggregation>>, deletes: Vec<Rows> },
+    /// Go on with these versions of the reference tables.
+    SetTables(Arc<TableSet>),
     /// Every row has been recomputed with today's settings.
     MarkCurrent,
 }
@@ -118,6 +123,15 @@ impl Unit {
             Self::Item { item, .. } => item.parsed(),
             _ => None,
         }
+    }
+
+    pub fn parsed_mut(&mut self) -> Option<&mut Parsed> {
+        let item = match self {
+            Self::Step(Step::Record { record, .. }) => record.items.first_mut()?,
+            Self::Item { item, .. } => item,
+            _ => return None,
+        };
+        if let Item::Event(parsed) = item { Some(parsed) } else { None }
     }
 
     /// The event that stage 2 may get from it.

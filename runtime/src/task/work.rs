@@ -57,6 +57,7 @@ impl Task {
     /// Forgets the steps that have not been taken, and ends a refresh. The next run takes up both.
     pub fn abandon(&mut self) {
         self.queue.clear();
+        self.enriched = 0;
         self.forget_prefetch();
         self.is_refreshing_all = false;
     }
@@ -69,7 +70,7 @@ impl Task {
     /// Takes steps until there are none, the commit is full, or it needs the store.
     pub(crate) fn run(&mut self, now: Millis, published: u64) -> Result<Run> {
         let context = StepContext { now, commit: self.commit, run: self.epoch };
-        self.trim(published);
+        self.trim(published, now);
         loop {
             let room =
                 self.commit_bytes.saturating_sub(self.ingest_stage.pending_bytes() + self.wiring.pending_bytes());
@@ -80,18 +81,19 @@ impl Task {
             if self.keyed_stage.is_due() {
                 if self.keyed_stage.has_reads() || !self.keyed_stage.advance(context) {
                     let reads = self.keyed_stage.take_reads();
-                    return Ok(self.ask_for(reads, published));
+                    return Ok(self.ask_for(reads, published, now));
                 }
             } else if self.is_refreshing_all {
                 self.is_refreshing_all = !self.keyed_stage.refresh(now, room);
             } else if self.ready == 0 && !self.queue.is_empty() {
                 let reads = self.prefetch(now);
                 if !reads.is_empty() {
-                    return Ok(self.ask_for(reads, published));
+                    return Ok(self.ask_for(reads, published, now));
                 }
                 continue;
             } else if let Some(unit) = self.queue.pop_front() {
                 self.ready -= 1;
+                self.enriched = self.enriched.saturating_sub(1);
                 self.take(unit, context)?;
                 self.keyed_stage.set_watermark(self.tracker.watermark());
             } else {
@@ -102,15 +104,17 @@ impl Task {
     }
 
     /// Makes room before more is loaded. What that evicts is asked for again afterwards.
-    fn ask_for(&mut self, reads: Reads, published: u64) -> Run {
-        self.trim(published);
+    fn ask_for(&mut self, reads: Reads, published: u64, now: Millis) -> Run {
+        self.trim(published, now);
         Run::Needs(Box::new(reads))
     }
 
-    fn trim(&mut self, published: u64) {
+    fn trim(&mut self, published: u64, now: Millis) {
         if self.may_trim
             && self.keyed_stage.can_commit()
-            && (self.ingest_stage.trim(published) | self.keyed_stage.trim(published))
+            && (self.ingest_stage.trim(published)
+                | self.keyed_stage.trim(published)
+                | self.keyed_stage.expire_foreign(now))
         {
             self.ready = 0;
         }
@@ -136,6 +140,7 @@ impl Task {
         if let Some(time) = self.progress.whole_from(&self.config, now) {
             self.keyed_stage.set_whole_from(time);
         }
+        self.enrich_ahead();
         // After a read it looks at the same units again, since the rows that came may name a version that it lacks.
         let mut count = 0;
         for unit in self.queue.iter().take(self.planned.unwrap_or(usize::MAX)) {
@@ -203,6 +208,7 @@ impl Task {
         for _ in 0..count {
             if self.queue.pop_front_if(|unit| matches!(unit, Unit::Item { .. })).is_some() {
                 self.ready = self.ready.saturating_sub(1);
+                self.enriched = self.enriched.saturating_sub(1);
             }
         }
     }
@@ -326,6 +332,10 @@ impl Task {
                 for alert in alerts {
                     self.keyed_stage.executor_mut().resolve_released(alert, now);
                 }
+                return Unsealed::Nothing;
+            }
+            Command::SetTables(tables) => {
+                self.set_tables(tables);
                 return Unsealed::Nothing;
             }
             Command::Forget(ended) => self.keyed_stage.executor_mut().forget(&ended),

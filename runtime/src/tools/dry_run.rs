@@ -9,12 +9,13 @@ use weir_schemas::event::Event;
 use weir_schemas::{Millis, Result};
 
 use super::local::LocalRunner;
+use crate::reference;
 use crate::task::driver::{Driver, TaskAccess};
 use crate::task::{Step, counted_time};
 
 /// Takes the events as one file, and gives each episode as it ended up, in the order of their windows.
 pub fn run(config: &Config, workflows: Arc<Workflows>, events: Vec<Event>) -> Result<Vec<Alert>> {
-    let mut runner = LocalRunner::new(config, workflows);
+    let mut runner = LocalRunner::new(config, workflows, Arc::new(reference::of_files(config)?));
     for event in events {
         let time = counted_time(&event, Millis::MAX, config.time.cap_by_receipt);
         runner.with_task(|task| task.feed_stored(event, Vec::new()));

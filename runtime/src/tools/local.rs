@@ -8,8 +8,8 @@ use weir_executor::alert::Alert;
 use weir_ingest::record::Position;
 use weir_ingest::source::inbox::Origin;
 use weir_schemas::config::Config;
+use weir_schemas::reference::TableSet;
 use weir_schemas::table::TableRole;
-use weir_schemas::time::assigner::Index;
 use weir_schemas::time::zone::now;
 use weir_schemas::{Millis, Result};
 use weir_store::Store;
@@ -29,13 +29,18 @@ pub(super) struct LocalRunner {
 }
 
 impl LocalRunner {
-    pub fn new(config: &Config, workflows: Arc<Workflows>) -> Self {
+    pub fn new(config: &Config, workflows: Arc<Workflows>, tables: Arc<TableSet>) -> Self {
         let mut task = Task::detached(&Arc::new(Config { notify: Vec::new(), ..config.clone() }));
         let now = now();
         task.set_workflows(workflows, now);
+        task.set_tables(tables);
         let begin = Step::Begin { lane: 0, name: "events".into(), origin: Origin::Stream, start: Position::default() };
         task.feed([Step::Lanes(1), begin]);
         Self { task, store: MemoryStore::default(), now, published: 0, has_ended: false, alerts: BTreeMap::new() }
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.task
     }
 
     /// Ends the file. Gives each episode as it ended up, in the order of their windows.
@@ -55,7 +60,7 @@ impl LocalRunner {
             if !self.has_ended {
                 first_judged = first_judged.min(aggregation.first_unexpired());
             }
-            let first_read = first_judged - stage.executor().longest_history(place).windows as Index;
+            let first_read = first_judged - stage.windows_needed(place);
             self.store.forget_before(aggregation.table(), &aggregation.assigner().key_bound(first_read));
         }
     }
@@ -98,7 +103,8 @@ mod tests {
     #[test]
     fn it_holds_only_the_sliding_rows_that_can_still_change() {
         let config = Config::parse("aggregations: [{name: a, size: 1h, slide: 1m, allowed_lateness: 5m}]").unwrap();
-        let (parser, mut runner) = (Parser::new(&config).unwrap(), LocalRunner::new(&config, Arc::default()));
+        let (parser, mut runner) =
+            (Parser::new(&config).unwrap(), LocalRunner::new(&config, Arc::default(), Arc::default()));
         for minute in 0..1000 {
             let text = event("t", TEN + minute * MINUTE, "a", 1).to_string();
             let items = parser.items(text.as_bytes(), now(), &String::new);

@@ -83,7 +83,7 @@ impl EventLoop<'_> {
             if stopping {
                 input.stop();
             }
-            self.follow_workflows()?;
+            self.follow_workflows_and_tables()?;
             let fed = input.feed(self.runner, stopwatch.lap())?;
             for (path, read, missing) in self.handle.noting().take_principals() {
                 self.runner.with_task(|task| task.count_principals(&path, read, missing, now()));
@@ -134,11 +134,12 @@ impl EventLoop<'_> {
         self.drain().map(drop)
     }
 
-    fn follow_workflows(&mut self) -> Result<()> {
+    fn follow_workflows_and_tables(&mut self) -> Result<()> {
         let workflows = self.handle.workflows();
         if !self.runner.task(|task| Arc::ptr_eq(&workflows, task.keyed_stage().workflows())) {
             self.runner.set_workflows(workflows)?;
         }
+        self.runner.set_tables(self.handle.tables());
         Ok(())
     }
 
@@ -152,7 +153,7 @@ impl EventLoop<'_> {
             if self.runner.work()? == Pause::Drained {
                 return Ok(true);
             }
-            self.follow_workflows()?;
+            self.follow_workflows_and_tables()?;
         }
     }
 

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use weir_executor::Workflows;
+use weir_executor::workflow::Requests;
 use weir_ingest::parse::Parser;
 use weir_ingest::record::{Item, Record};
 use weir_ingest::source::inbox::Inbox;
 pub use weir_ingest::source::push::Refusal;
 use weir_ingest::source::push::{self, Outcome, PushSource};
+use weir_schemas::period::Period;
 use weir_schemas::reference::TableSet;
 use weir_schemas::rows::Row;
 use weir_store::retry::RetryingStore;
@@ -23,9 +25,10 @@ use super::runner::SharedTask;
 use super::source_health::{SourceHealth, SourceReport};
 use super::totals::Totals;
 use crate::checkpoint::counts::Counts;
+use crate::checkpoint::topology::Sharding;
 use crate::reference::{Current, Follower};
 use crate::registry::Nudge;
-use crate::task::{KeyedStage, Step};
+use crate::task::{KeyedStage, Step, Task};
 
 /// Replays that wait for the task may hold this much.
 const MAX_REPLAY_BYTES: usize = 16 << 20;
@@ -47,6 +50,13 @@ pub enum Submission {
 /// known, it is dropped.
 pub type Receipt = Box<dyn FnOnce(Counts) + Send>;
 
+/// What a decision that records its event has to read, between that event and the next.
+pub(crate) struct Probe {
+    pub requests: Requests,
+    /// Gets the answers once the event is durable.
+    pub reply: Box<dyn FnOnce(Vec<Option<Period>>) + Send>,
+}
+
 /// The replays that wait for the task.
 #[derive(Default)]
 struct Replays {
@@ -61,7 +71,10 @@ struct Replays {
 pub struct Handle {
     shutdown: Shutdown,
     pushed: PushSource,
+    /// One for each pushed record that waits.
+    probes: Mutex<VecDeque<Option<Probe>>>,
     replays: Mutex<Replays>,
+    sharding: RwLock<Sharding>,
     tasks: RwLock<BTreeMap<String, Arc<SharedTask>>>,
     /// The counters of tasks that this process no longer has.
     retired: Mutex<Totals>,
@@ -95,7 +108,7 @@ impl Handle {
             receipt(Counts { read, stored, duplicate, rejected, empty, ..Counts::default() });
         });
         let (reject, items) = match submission {
-            Submission::Record(record) => return self.pushed.push(record, receipt),
+            Submission::Record(record) => return self.push(record, receipt, None),
             Submission::Replay { reject, items } => (reject, items),
         };
         let mut replays = self.replays.lock();
@@ -107,6 +120,19 @@ impl Handle {
         replays.queue.push_back((Step::Replay { reject, items }, receipt));
         inbox.wake();
         Ok(())
+    }
+
+    /// Hands the run a record, and has it answer a probe as soon as it has taken that.
+    pub(crate) fn push(&self, record: Record, receipt: push::Receipt, probe: Option<Probe>) -> Result<(), Refusal> {
+        let mut probes = self.probes.lock();
+        self.pushed.push(record, receipt)?;
+        probes.push_back(probe);
+        Ok(())
+    }
+
+    /// The probe of the oldest pushed record that has not been taken.
+    pub(crate) fn take_probe(&self) -> Option<Probe> {
+        self.probes.lock().pop_front().flatten()
     }
 
     /// Whether the run has opened its store, and no call to it is failing.
@@ -190,8 +216,21 @@ impl Handle {
 
     /// Looks at a task's windows in memory. `None` if this process does not own it, or it stays busy for `timeout`.
     pub fn inspect<T>(&self, task: &str, timeout: Duration, look: impl FnOnce(&KeyedStage) -> T) -> Option<T> {
+        self.inspect_task(task, timeout, |task| look(task.keyed_stage()))
+    }
+
+    pub(crate) fn inspect_task<T>(&self, task: &str, timeout: Duration, look: impl FnOnce(&Task) -> T) -> Option<T> {
         let shared = self.tasks.read().get(task)?.clone();
         shared.inspect(timeout, look)
+    }
+
+    /// That of its store, once it owns a task.
+    pub(crate) fn sharding(&self) -> Sharding {
+        *self.sharding.read()
+    }
+
+    pub(crate) fn set_sharding(&self, sharding: Sharding) {
+        *self.sharding.write() = sharding;
     }
 
     /// Lets the notes speak for the records that this parser reads, beside those of the run's own.
@@ -249,6 +288,11 @@ impl Handle {
     /// The source of the records that are submitted.
     pub(crate) fn push_source(&self) -> PushSource {
         self.pushed.clone()
+    }
+
+    /// Drops the probes of records that the run will not take.
+    pub(crate) fn drop_probes(&self) {
+        self.probes.lock().clear();
     }
 
     /// Starts to take replays, or stops and drops those that wait.

@@ -19,6 +19,7 @@ use weir_schemas::Result;
 use weir_schemas::config::Config;
 use weir_store::retry::RetryingStore;
 
+pub(crate) use self::handle::Probe;
 pub use self::handle::{Handle, Receipt, Refusal, Submission};
 pub use self::report::Report;
 pub use self::source_health::SourceReport;

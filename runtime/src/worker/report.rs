@@ -40,7 +40,7 @@ impl Report {
             last_commit: Some(weir_schemas::time::zone::now()),
             progress: task.progress().clone(),
             valueless: task.valueless().clone(),
-            remarks: task.keyed_stage().diagnostics(),
+            remarks: task.diagnostics(),
             notifications: Vec::new(),
             notes: Vec::new(),
         }

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use weir_executor::Workflows;
+use weir_executor::workflow::Requests;
 use weir_schemas::config::Config;
+use weir_schemas::period::Period;
+use weir_schemas::reference::TableSet;
 use weir_schemas::time::zone::now;
 use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::Store;
@@ -18,8 +21,9 @@ use super::switch::Sweep;
 use crate::checkpoint::{CheckpointLog, Holder, TERM};
 use crate::delivery::Dispatcher;
 use crate::notes::{self, Note};
+use crate::reference;
 use crate::task::driver::{self, Driver, TaskAccess};
-use crate::task::{KeyedStage, Pause, Sealed, Step, Task, TaskScope};
+use crate::task::{Command, Pause, Sealed, Step, Task, TaskScope};
 
 pub const HOLDER_CHECK: Duration = Duration::from_millis(200);
 const LATELY: Duration = Duration::from_secs(2);
@@ -87,9 +91,9 @@ impl SharedTask {
         report
     }
 
-    /// Looks at its windows. `None` if it stays busy for `timeout`.
-    pub fn inspect<T>(&self, timeout: Duration, look: impl FnOnce(&KeyedStage) -> T) -> Option<T> {
-        Some(look(self.task.try_read_for(timeout)?.keyed_stage()))
+    /// Looks at the task. `None` if it stays busy for `timeout`.
+    pub fn inspect<T>(&self, timeout: Duration, look: impl FnOnce(&Task) -> T) -> Option<T> {
+        Some(look(&*self.task.try_read_for(timeout)?))
     }
 }
 
@@ -106,6 +110,8 @@ pub struct TaskRunner {
     is_awaited: bool,
     last_read: Option<Instant>,
     pub(super) sweep: Option<Sweep>,
+    /// The last that the task was given.
+    tables: Option<Arc<TableSet>>,
 }
 
 impl TaskRunner {
@@ -151,6 +157,7 @@ impl TaskRunner {
             is_awaited: false,
             last_read: None,
             sweep: None,
+            tables: None,
         })
     }
 
@@ -161,11 +168,28 @@ impl TaskRunner {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Report)> {
         self.set_workflows(workflows)?;
+        self.set_tables(reference::load(&*self.store, &self.config)?);
         self.finish_sweep()?;
         self.finish([])?;
         let result = work(&mut self)?;
         self.finish([Step::Refresh])?;
         Ok((result, self.close(super::NOTIFICATION_TIMEOUT)?))
+    }
+
+    /// The first tables take effect at once. Later ones wait for the steps that the task has, so that a backtrack can
+    /// tell which work was done with which.
+    pub fn set_tables(&mut self, tables: Arc<TableSet>) {
+        match self.tables.replace(tables.clone()) {
+            None => self.with_task(|task| task.set_tables(tables)),
+            Some(known) if Arc::ptr_eq(&known, &tables) => {}
+            Some(_) => self.with_task(|task| task.command(Command::SetTables(tables))),
+        }
+    }
+
+    /// Answers requests as of the steps that the task has taken.
+    pub fn merge_periods(&mut self, requests: &Requests) -> Result<Vec<Option<Period>>> {
+        let mut store: &dyn Store = &*self.store;
+        driver::merge_periods(&mut &*self.shared, &mut store, requests)
     }
 
     /// Looks at the task, which only this thread changes.

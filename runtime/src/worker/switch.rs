@@ -116,7 +116,7 @@ impl TaskRunner {
             return Ok(None);
         }
         let registry = Registry::new(self.store.clone(), self.config.clone());
-        for alert in &mut page {
+        for alert in page.iter_mut().filter(|alert| alert.labels.is_empty()) {
             alert.labels.clone_from(match sweep.labels.entry(alert.version) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(registry.show(&alert.version.to_string())?.1.labels()),

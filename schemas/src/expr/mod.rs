@@ -182,9 +182,13 @@ impl Expr {
         self.0.root.any(&|node| matches!(node, Node::Event(side, _) if *side == node::FIRST_STEP + step))
     }
 
-    /// Whether it reads any table.
-    pub fn reads_tables(&self) -> bool {
-        self.0.root.any(&|node| matches!(node, Node::InTable(..) | Node::Row(_)))
+    /// Whether it reads the table at this place. See [`Scope::tables`].
+    pub fn reads_table(&self, place: usize) -> bool {
+        self.0.root.any(&|node| match node {
+            Node::InTable(table, _) => table.place == place,
+            Node::Row(lookup) => lookup.table.place == place,
+            _ => false,
+        })
     }
 
     /// How many of the first items of this variable, a list, decide its result; `usize::MAX` if any may.

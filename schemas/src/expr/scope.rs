@@ -114,6 +114,11 @@ impl Scope {
         self.variables += 1;
     }
 
+    /// Leaves so many numbers of variables unused.
+    pub fn skip_variables(&mut self, count: usize) {
+        self.variables += count;
+    }
+
     /// Adds a record with a variable for each field, so that only the fields that are named get computed.
     pub fn record(&mut self, name: &str, fields: Arc<[(String, Type)]>) {
         let first = self.variables;

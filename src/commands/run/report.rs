@@ -78,6 +78,11 @@ pub fn summary(counts: &Counts, when: &str) -> String {
             (counted(counts.pairs, "pair"), [counts.unmatched, counts.too_late].map(grouped));
         lines.push(format!("Join {name}: {pairs}, {unmatched} unmatched, {too_late} too late."));
     }
+    for (name, counts) in &counts.sequences {
+        let [matches, too_late, dropped] = [counts.matches, counts.too_late, counts.dropped].map(grouped);
+        let dropped = if counts.dropped > 0 { format!(" Partial matches dropped: {dropped}.") } else { String::new() };
+        lines.push(format!("Sequence {name}: {matches} matched. Events: {too_late} too late.{dropped}"));
+    }
     lines.push(format!("Fired {}.", counted(counts.alerts, "alert")));
     lines.join("\n")
 }

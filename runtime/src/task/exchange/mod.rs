@@ -18,7 +18,7 @@ pub use self::partitioner::Partitioner;
 pub use self::receiver::ExchangeReceiver;
 pub use self::sender::ExchangeSender;
 use crate::checkpoint::Message;
-use crate::checkpoint::topology::Stage;
+use crate::checkpoint::topology::{Sharding, Stage};
 
 /// One task of a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct ShardAssignment {
     pub shards: u32,
     /// See [`crate::checkpoint::topology::Record::generation`].
     pub generation: u64,
+    /// What the shard of a series is found by.
+    pub sharding: Sharding,
 }
 
 impl ShardAssignment {

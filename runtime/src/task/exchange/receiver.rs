@@ -183,7 +183,7 @@ mod tests {
     fn receiver() -> (ExchangeReceiver, WatermarkTracker) {
         let config = Config::parse("{source: {kafka: {topics: [a]}}, time: {out_of_order: 0s}}").unwrap();
         let (assignment, mut tracker) = (
-            ShardAssignment { stage: Stage::Ingest, shard: 0, shards: 1, generation: 1 },
+            ShardAssignment { stage: Stage::Ingest, shard: 0, shards: 1, generation: 1, sharding: Default::default() },
             WatermarkTracker::new(&config.time, Millis::MIN),
         );
         let mut both = (ExchangeReceiver::new(assignment, &config, &Progress::default(), &mut tracker), tracker);

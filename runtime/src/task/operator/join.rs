@@ -5,7 +5,7 @@ use weir_schemas::event::Event;
 use weir_schemas::stored::changes::Change;
 use weir_schemas::{Millis, Result};
 
-use super::{Context, KeyFilter, Operator, Output};
+use super::{Aggregations, Context, KeyFilter, Operator, Output};
 use crate::checkpoint::counts::JoinCounts;
 
 /// All the pairs of one event go into one commit. Past this much, their alerts' traces no longer copy the events.
@@ -62,7 +62,7 @@ impl Operator for JoinOperator {
         }
     }
 
-    fn advance(&mut self, _: Millis, context: &mut Context) {
+    fn advance(&mut self, _: Millis, _: Aggregations<'_>, context: &mut Context) {
         match self.join.next_unmatched(self.waits_end()) {
             Some(row) => {
                 self.counts.unmatched += 1;
@@ -73,7 +73,7 @@ impl Operator for JoinOperator {
         self.is_ending &= self.join.awaited().is_some();
     }
 
-    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, context: &mut Context) -> bool {
+    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, _: Aggregations<'_>, context: &mut Context) -> bool {
         let mut budget = MAX_TRACE_BYTES;
         for side in [Side::Left, Side::Right] {
             let Some(key) = self.join.key_of(event, side).filter(|key| filter(event, key)) else { continue };
@@ -103,7 +103,7 @@ impl Operator for JoinOperator {
         self.join.awaited()
     }
 
-    fn errors(&self) -> (String, &EvalErrors) {
-        (format!("join {}", self.join.name()), self.join.errors())
+    fn errors(&self) -> Option<(String, &EvalErrors)> {
+        Some((format!("join {}", self.join.name()), self.join.errors()))
     }
 }

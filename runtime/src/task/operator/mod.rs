@@ -1,12 +1,15 @@
-//! The life cycle that aggregations and joins share. [`KeyedStage`](super::KeyedStage) calls it, in this order:
+//! The life cycle that aggregations, joins, sequences and `on_event` workflows share. [`KeyedStage`](super::KeyedStage) calls it, in this order:
 //!
 //! 1. `restore` for each entry of the checkpoint, and then `restored`.
 //! 2. `set_watermark`, and then `advance` for as long as `next_due` gives a time.
 //! 3. `prefetch` for the next events until it asks for nothing, and then `add` for each. Step 2 comes between them.
 //! 4. `commit`, at any point where `can_commit` holds.
 
+mod all;
+mod event;
 mod join;
 mod key_counts;
+mod sequence;
 mod window;
 
 use weir_aggregator::{EvalErrors, StepContext};
@@ -16,14 +19,18 @@ use weir_schemas::rows::Rows;
 use weir_schemas::stored::changes::{Change, Changes};
 use weir_schemas::{Millis, Result};
 
+pub(super) use self::all::Operators;
+pub(super) use self::event::EventOperator;
 pub(super) use self::join::JoinOperator;
 pub(super) use self::key_counts::KeyCounts;
+pub(super) use self::sequence::SequenceOperator;
 pub(super) use self::window::WindowOperator;
 use super::late::LateEvents;
+use super::periods::{Aggregations, ForeignPeriods};
 use super::reads::Reads;
 use crate::checkpoint::counts::Counts;
 
-/// Says whether an event is to be taken under a key: a series, or a join's key.
+/// Says whether an event is to be taken under a key: a series' route, or the key of a join or a workflow.
 pub type KeyFilter<'a> = &'a dyn Fn(&Event, &str) -> bool;
 
 /// What the operators of a task share.
@@ -33,6 +40,7 @@ pub(super) struct Context {
     pub late: LateEvents,
     /// An operator that cannot go on without the store says here what it needs.
     pub reads: Reads,
+    pub foreign: ForeignPeriods,
     pub watermark: Millis,
     pub step: StepContext,
 }
@@ -44,7 +52,8 @@ pub(super) struct Output<'a> {
     pub counts: Counts,
 }
 
-/// Keeps state by key, takes events and watermarks, and hands what it makes to the workflows.
+/// Keeps state by key, takes events and watermarks, and hands what it makes to the workflows. For their reads, it is
+/// lent the `others` among the aggregations.
 pub(super) trait Operator {
     /// Takes back one entry of the checkpoint, and says whether it did. What no operator takes is deleted.
     fn restore(&mut self, change: Change<'_>) -> Result<bool>;
@@ -64,13 +73,13 @@ pub(super) trait Operator {
     fn next_due(&self, context: &Context) -> Option<Millis>;
 
     /// Does a bounded amount of the work that is due no later than `until`, or asks for reads.
-    fn advance(&mut self, until: Millis, context: &mut Context);
+    fn advance(&mut self, until: Millis, others: Aggregations<'_>, context: &mut Context);
 
     /// Asks for the reads that the event will need.
-    fn prefetch(&mut self, _event: &Event, _filter: KeyFilter<'_>, _context: &mut Context) {}
+    fn prefetch(&mut self, _event: &Event, _filter: KeyFilter<'_>, _others: Aggregations<'_>, _context: &mut Context) {}
 
     /// Takes an event. Says whether anything may have become due.
-    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, context: &mut Context) -> bool;
+    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, others: Aggregations<'_>, context: &mut Context) -> bool;
 
     /// False while it is in the middle of an event.
     fn can_commit(&self) -> bool {
@@ -86,6 +95,9 @@ pub(super) trait Operator {
     /// The watermark at which nothing that it holds waits any more.
     fn awaited(&self) -> Option<Millis>;
 
-    /// Its name in messages, and the evaluations of its expressions that had no answer.
-    fn errors(&self) -> (String, &EvalErrors);
+    /// Its name in messages, and the evaluations of its expressions that had no answer. Those of a workflow go to
+    /// the executor.
+    fn errors(&self) -> Option<(String, &EvalErrors)> {
+        None
+    }
 }

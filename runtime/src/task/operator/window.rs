@@ -4,15 +4,19 @@ use std::ops::{Range, RangeInclusive};
 
 use weir_aggregator::{Aggregation, EvalErrors, Timeliness};
 use weir_executor::Executor;
+use weir_executor::workflow::Read;
 use weir_schemas::event::Event;
 use weir_schemas::path::Path;
+use weir_schemas::reference::Clock;
 use weir_schemas::stored::changes::Change;
 use weir_schemas::time::assigner::Index;
 use weir_schemas::window::{VersionId, Windows, split_series};
 use weir_schemas::{Millis, Result, rowkey};
 
-use super::{Context, KeyCounts, KeyFilter, Operator, Output};
+use super::{Aggregations, Context, KeyCounts, KeyFilter, Operator, Output};
 use crate::checkpoint::counts::WindowCounts;
+use crate::checkpoint::topology::Sharding;
+use crate::task::periods::{Periods, WithPeriods};
 use crate::task::reads::{MAX_WANTED, MatcherRead};
 
 /// Windows are closed, and their history is read, at most this many at a time.
@@ -23,12 +27,15 @@ struct Unjudged {
     revised: Range<Index>,
     /// `None` if no workflow looks at open windows.
     updated: Option<RangeInclusive<Index>>,
+    /// Whether any of the workflows has a `read`.
+    has_reads: bool,
 }
 
 pub(in crate::task) struct WindowOperator {
     pub aggregation: Aggregation,
     /// Its place in the configuration.
     place: usize,
+    pub sharding: Sharding,
     counts: WindowCounts,
     pub key_counts: KeyCounts,
     /// Workflows do not see earlier windows.
@@ -49,6 +56,7 @@ impl WindowOperator {
         Self {
             aggregation,
             place,
+            sharding: Sharding::default(),
             counts: WindowCounts::default(),
             key_counts: KeyCounts::new(key),
             judged_from: Index::MIN,
@@ -67,6 +75,12 @@ impl WindowOperator {
         next.max(self.aggregation.first_open() - 1)
     }
 
+    /// Puts the event's series in `self.series`, and says whether the event is to be taken under it.
+    #[inline]
+    fn takes(&mut self, event: &Event, filter: KeyFilter<'_>) -> bool {
+        self.aggregation.series_of(event, &mut self.series) && filter(event, self.sharding.route(&self.series))
+    }
+
     /// False if the window's history is in memory.
     fn want_history(&self, series: &str, index: Index, context: &mut Context) -> bool {
         let history = context.executor.history(self.place, &rowkey::decode(split_series(series).1));
@@ -78,14 +92,40 @@ impl WindowOperator {
         context.reads.matchers.insert((self.place, version), MatcherRead { document, found: None });
     }
 
+    /// Merges what the series' workflows read to judge these windows, or asks for what that needs.
+    fn gather(
+        &self,
+        (series, judged, clock): (&str, Range<Index>, Clock),
+        others: Aggregations<'_>,
+        context: &mut Context,
+        periods: &mut Periods,
+    ) {
+        let requests = context.executor.requests(self.place, series, judged, &self.aggregation.view(), clock);
+        context.gather(requests, others.and(&self.aggregation), periods);
+    }
+
     /// Shows the workflows what an event has changed. Gives what is left if that has to wait for a read.
-    fn judge(&self, series: &str, mut changed: Unjudged, context: &mut Context) -> Option<Unjudged> {
+    fn judge(
+        &self,
+        series: &str,
+        mut changed: Unjudged,
+        others: Aggregations<'_>,
+        context: &mut Context,
+    ) -> Option<Unjudged> {
         // The window may have closed only after the event was prefetched.
         if !changed.revised.is_empty() && self.want_history(series, changed.revised.start, context) {
             return Some(changed);
         }
+        let mut periods = Periods::new();
+        if changed.has_reads {
+            let clock = context.executor.event_clock();
+            self.gather((series, changed.revised.clone(), clock), others, context, &mut periods);
+            if !context.reads.is_empty() {
+                return Some(changed);
+            }
+        }
         let Context { executor, reads, step, .. } = context;
-        let view = self.aggregation.view();
+        let view = WithPeriods(self.aggregation.view(), &periods);
         for index in changed.revised.clone() {
             changed.revised.start = index;
             let Some(window) = view.window(series, index) else { continue };
@@ -106,33 +146,56 @@ impl WindowOperator {
     }
 
     /// Lets the keys' timers run up to the first open window. False if it has to be called again.
-    fn wake_keys(&mut self, at_once: usize, context: &mut Context) -> bool {
+    fn wake_keys(&mut self, at_once: usize, others: Aggregations<'_>, context: &mut Context) -> bool {
         let first_open = self.aggregation.first_open();
         for (series, index) in context.executor.histories_due(self.place, first_open, at_once) {
             let history = context.executor.history(self.place, &rowkey::decode(split_series(series).1));
             context.reads.want(self.place, &self.aggregation, series, history.before(index), history.limit);
         }
+        let mut periods = Periods::new();
+        let due = context.executor.reads_due(self.place, first_open, at_once);
+        for (series, index) in due.into_iter().map(|(series, index)| (series.to_owned(), index)).collect::<Vec<_>>() {
+            self.gather((&series, index..index + 1, Clock::Window(self.place, index)), others, context, &mut periods);
+        }
         let unexpired = self.aggregation.first_unexpired().min(first_open);
-        let view = self.aggregation.view();
+        let view = WithPeriods(self.aggregation.view(), &periods);
         context.reads.is_empty()
             && context.executor.advance(self.place, first_open, unexpired, &view, at_once, context.step.now)
     }
 
-    fn close(&mut self, index: Index, closing: &[std::sync::Arc<str>], context: &mut Context) {
+    fn close(
+        &mut self,
+        index: Index,
+        closing: &[std::sync::Arc<str>],
+        others: Aggregations<'_>,
+        context: &mut Context,
+    ) {
         let is_judged = index >= self.judged_from;
         let history = context.executor.longest_history(self.place);
         if is_judged && history.windows > 0 && history.before(index).start < self.aggregation.complete_from() {
             for series in closing {
                 self.want_history(series, index, context);
             }
-            if !context.reads.is_empty() {
-                return;
+        }
+        let mut periods = Periods::new();
+        if is_judged && context.executor.workflows_on(self.place).any(|workflow| !workflow.reads().is_empty()) {
+            for series in closing {
+                self.gather(
+                    (series, index..index + 1, Clock::Window(self.place, index)),
+                    others,
+                    context,
+                    &mut periods,
+                );
             }
+        }
+        if !context.reads.is_empty() {
+            return;
         }
         for _ in closing {
             let Some(window) = self.aggregation.close_next(context.step) else { continue };
             if is_judged {
-                context.executor.closed(self.place, &window, &self.aggregation.view(), context.step.now);
+                let view = WithPeriods(self.aggregation.view(), &periods);
+                context.executor.closed(self.place, &window, &view, context.step.now);
             }
         }
     }
@@ -149,7 +212,7 @@ impl Operator for WindowOperator {
 
     fn keys(&mut self, event: &Event, visit: &mut dyn FnMut(&str)) {
         if self.aggregation.series_of(event, &mut self.series) {
-            visit(&self.series);
+            visit(self.sharding.route(&self.series));
         }
     }
 
@@ -172,24 +235,34 @@ impl Operator for WindowOperator {
         self.is_due.then(|| self.aggregation.assigner().end(self.next_window(&context.executor)))
     }
 
-    fn advance(&mut self, until: Millis, context: &mut Context) {
+    fn advance(&mut self, until: Millis, others: Aggregations<'_>, context: &mut Context) {
         if let Some(unjudged) = self.unjudged.take() {
-            self.unjudged = self.judge(&self.waiting_series, unjudged, context);
+            self.unjudged = self.judge(&self.waiting_series, unjudged, others, context);
             return;
         }
-        let end = self.aggregation.assigner().first_ending_after(until).max(self.next_window(&context.executor) + 1);
-        let at_once = (MAX_WANTED / context.executor.longest_history(self.place).limit.max(1)).clamp(1, CLOSE_AT_ONCE);
+        let mut end = self.next_window(&context.executor) + 1;
+        let mut rows_each = context.executor.longest_history(self.place).limit;
+        let mut judges_empty = false;
+        for workflow in context.executor.workflows_on(self.place) {
+            judges_empty |= workflow.judges_empty();
+            rows_each += workflow.reads().iter().map(Read::windows).sum::<usize>();
+        }
+        // Empty windows that are judged take their turn among the other aggregations' windows, one by one.
+        if !judges_empty {
+            end = end.max(self.aggregation.assigner().first_ending_after(until));
+        }
+        let at_once = (MAX_WANTED / rows_each.max(1)).clamp(1, CLOSE_AT_ONCE);
         let closing = self.aggregation.closing_before(end, at_once);
-        if !self.wake_keys(at_once, context) {
+        if !self.wake_keys(at_once, others, context) {
             return;
         }
         match closing {
-            Some((index, closing)) => self.close(index, &closing, context),
+            Some((index, closing)) => self.close(index, &closing, others, context),
             None => self.is_due = self.aggregation.first_open() < self.aggregation.first_not_due(),
         }
     }
 
-    fn prefetch(&mut self, event: &Event, filter: KeyFilter<'_>, context: &mut Context) {
+    fn prefetch(&mut self, event: &Event, filter: KeyFilter<'_>, others: Aggregations<'_>, context: &mut Context) {
         if std::mem::take(&mut self.may_lack_matchers) {
             for version in self.aggregation.missing_matchers() {
                 self.may_lack_matchers = true;
@@ -199,11 +272,32 @@ impl Operator for WindowOperator {
         let closed = self.aggregation.closed_holding(event.time());
         let interest = context.executor.interest(self.place, event.event_type());
         let reads_history = interest.is_some_and(|interest| interest.on_update && interest.history > 0);
-        if closed.is_empty() && !reads_history && !self.aggregation.lacks_assigned_matcher() {
+        let reads_periods = interest.is_some_and(|interest| interest.on_update || !closed.is_empty())
+            && context.executor.has_reads(self.place, event.event_type());
+        let carries = self.aggregation.carry_windows() > 0;
+        if closed.is_empty()
+            && !reads_history
+            && !reads_periods
+            && !carries
+            && !self.aggregation.lacks_assigned_matcher()
+        {
             return;
         }
-        if !self.aggregation.series_of(event, &mut self.series) || !filter(event, &self.series) {
+        if !self.takes(event, filter) {
             return;
+        }
+        if carries {
+            for missing in self.aggregation.missing_neighbours(&self.series, event.time()) {
+                context.reads.want_missing(self.place, &self.aggregation, missing);
+            }
+        }
+        if reads_periods {
+            let (first, last) = self.aggregation.assigner().containing(event.time()).into_inner();
+            let judged = first.max(self.aggregation.first_unexpired())..last + 1;
+            let (view, clock) = (self.aggregation.view(), Clock::Event(event.time()));
+            for request in context.executor.requests(self.place, &self.series, judged, &view, clock) {
+                context.prefetch_period(request, others.and(&self.aggregation));
+            }
         }
         context.reads.want(self.place, &self.aggregation, &self.series, closed.clone(), usize::MAX);
         for version in self.aggregation.missing_matchers_at(&self.series, event.time()) {
@@ -219,8 +313,8 @@ impl Operator for WindowOperator {
         }
     }
 
-    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, context: &mut Context) -> bool {
-        if !self.aggregation.series_of(event, &mut self.series) || !filter(event, &self.series) {
+    fn add(&mut self, event: &Event, filter: KeyFilter<'_>, others: Aggregations<'_>, context: &mut Context) -> bool {
+        if !self.takes(event, filter) {
             return false;
         }
         let Some(added) = self.aggregation.add(event, &self.series, context.step) else { return false };
@@ -239,12 +333,15 @@ impl Operator for WindowOperator {
         // A revision may set a timer on a window that has already closed.
         self.is_due |= !added.revised.is_empty();
         if self.is_due || updated.is_some() {
-            self.unjudged = self.judge(&self.series, Unjudged { revised: added.revised, updated }, context);
+            let has_reads = context.executor.has_reads(self.place, event.event_type());
+            let changed = Unjudged { revised: added.revised, updated, has_reads };
+            // Reads have to wait until every aggregation has the event.
+            self.unjudged = if has_reads { Some(changed) } else { self.judge(&self.series, changed, others, context) };
         }
         if self.unjudged.is_some() {
             self.waiting_series.clone_from(&self.series);
         }
-        self.is_due
+        self.is_due || self.unjudged.is_some()
     }
 
     fn can_commit(&self) -> bool {
@@ -272,7 +369,7 @@ impl Operator for WindowOperator {
         self.aggregation.newest().map(|newest| self.aggregation.assigner().end(newest))
     }
 
-    fn errors(&self) -> (String, &EvalErrors) {
-        (format!("aggregation {}", self.aggregation.name()), self.aggregation.errors())
+    fn errors(&self) -> Option<(String, &EvalErrors)> {
+        Some((format!("aggregation {}", self.aggregation.name()), self.aggregation.errors()))
     }
 }

@@ -50,10 +50,15 @@ impl<'a> Episodes<'a> {
         Self { config, running, period, recomputed: BTreeMap::new() }
     }
 
-    /// The events that the join rows of the period can hold.
-    pub fn span_of_joins(&self) -> impl Iterator<Item = Range<Millis>> {
-        let joins = self.running.values().filter(|workflow| matches!(workflow.subject(), Subject::Join { .. }));
-        joins.map(|workflow| self.period.start..self.period.end.saturating_add(workflow.reach(self.config) + 1))
+    /// The events that decide the period's alerts of joins, events and sequences.
+    pub fn spans_without_windows(&self) -> impl Iterator<Item = Range<Millis>> {
+        self.running.values().filter_map(|workflow| match workflow.subject() {
+            Subject::Windows { .. } => None,
+            Subject::Join { .. } => {
+                Some(self.period.start..self.period.end.saturating_add(workflow.reach(self.config) + 1))
+            }
+            Subject::Events { .. } | Subject::Sequence => Some(self.period.clone()),
+        })
     }
 
     fn workflow_of(&self, version: &str) -> Option<&Arc<Workflow>> {
@@ -112,6 +117,7 @@ impl<'a> Episodes<'a> {
                     let assigner = self.config.assigner(&self.config.aggregations[*index]);
                     snapshot.first_open(aggregation) <= Some(assigner.first_starting_from(stored.window_start))
                 }
+                Subject::Sequence if snapshot.division.0.is_some() => snapshot.watermark() <= Some(stored.window_start),
                 _ => false,
             };
             if differing.remove(&stored.alert_id).is_none() && cells.int(alert::FIRED_AT) <= published && !is_ahead {
@@ -132,6 +138,8 @@ impl<'a> Episodes<'a> {
                     lateness.explains_alert(*index, &alert.principals, &alert.event_type, alert.window_start, reach)?
                 }
                 Subject::Join { index, .. } => lateness.explains_join_alert(*index, alert, reach)?,
+                Subject::Events { .. } => lateness.explains_event_alert(workflow, alert)?,
+                Subject::Sequence => lateness.explains_sequence_alert(workflow, alert, reach)?,
             };
         }
         Ok(differences)

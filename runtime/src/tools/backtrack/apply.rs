@@ -11,7 +11,7 @@ use weir_schemas::{Error, Millis, Result};
 use weir_store::Store;
 
 use super::engine::Engine;
-use super::{Control, Listener, Request, Summary};
+use super::{Control, Listener, Request, Summary, TablesAsOf};
 use crate::checkpoint::snapshot::Snapshot;
 use crate::checkpoint::topology::Topology;
 use crate::registry::Registry;
@@ -23,6 +23,18 @@ pub fn apply(
     config: &Arc<Config>,
     store: Arc<dyn Store>,
     request: &Request,
+    control: &Control,
+    listener: Listener<'_>,
+) -> Result<Summary> {
+    apply_with(config, store, request, TablesAsOf::Then, control, listener)
+}
+
+/// As [`apply`], with a choice of tables for the alerts that it compares.
+pub fn apply_with(
+    config: &Arc<Config>,
+    store: Arc<dyn Store>,
+    request: &Request,
+    tables: TablesAsOf,
     control: &Control,
     listener: Listener<'_>,
 ) -> Result<Summary> {
@@ -45,7 +57,7 @@ pub fn apply(
             runner.commit()
         };
         let engine = Engine::new(config, &*store, &snapshot, &workflows, &request, listener, Some(&mut write))?;
-        let outcome = engine.run(control)?;
+        let outcome = engine.run(tables, control)?;
         runner.execute(Command::ReplaceOpen { recomputed: outcome.open, deletes: outcome.open_deletes })?;
         if request.period == (Millis::MIN..Millis::MAX) {
             runner.execute(Command::MarkCurrent)?;

@@ -8,6 +8,7 @@ use weir_executor::{Subject, Workflow, Workflows};
 use weir_schemas::config::Config;
 use weir_schemas::event::Event;
 use weir_schemas::expr::Expr;
+use weir_schemas::reference::TableSource;
 use weir_schemas::rows::{Row, Rows};
 use weir_schemas::stored::changes::Changes;
 use weir_schemas::table::{TableRole, Tables};
@@ -19,10 +20,12 @@ use weir_store::{Store, Visit};
 use super::alerts::Episodes;
 use super::late::Lateness;
 use super::rows::Comparison;
+use super::tables::PastTables;
 use super::versions::Versions;
-use super::{Control, Difference, Listener, Request, RowDifference, Summary, stretches};
+use super::{Control, Difference, Listener, Request, RowDifference, Summary, TablesAsOf, stretches};
 use crate::checkpoint::snapshot::Snapshot;
 use crate::checkpoint::topology::Stage;
+use crate::reference;
 use crate::task::driver::{self, Driver, TaskAccess};
 use crate::task::{Pause, Step, Task, counted_time, settings_hash};
 
@@ -83,7 +86,8 @@ impl<'a> Engine<'a> {
         let mut summary = Summary::default();
         let mut period = request.period.clone();
         let (stored, now) = (snapshot.events().unwrap_or_default(), now());
-        if let Some(whole) = snapshot.whole_from(config, now)
+        let whole_from = snapshot.whole_from(config, now);
+        if let Some(whole) = whole_from.map(|whole| whole + look_back(config))
             && whole > period.start.max(stored.start - longest_window(config))
         {
             let time = iso(whole, config.offset());
@@ -107,8 +111,19 @@ impl<'a> Engine<'a> {
         let compare =
             |aggregation| Comparison::new(aggregation, store, snapshot, &period, writer.is_some(), &mut summary.notes);
         let comparisons: Vec<_> = task.keyed_stage().aggregations().map(compare).collect();
-        let episodes = Episodes::new(config, &running, period.clone());
-        let spans = comparisons.iter().map(Comparison::span).chain(episodes.span_of_joins());
+        let mut judged = period.clone();
+        let read_reach = running.iter().map(|workflow| workflow.read_reach()).max().unwrap_or(0);
+        if let Some(whole) = whole_from.filter(|_| read_reach > 0).map(|whole| whole + read_reach)
+            && whole > judged.start
+        {
+            let time = iso(whole, config.offset());
+            summary
+                .notes
+                .push(format!("alerts before {time} are not compared: their reads may have lost events to retention"));
+            judged.start = whole;
+        }
+        let episodes = Episodes::new(config, &running, judged);
+        let spans = comparisons.iter().map(Comparison::span).chain(episodes.spans_without_windows());
         let counted = spans.filter(|span| !span.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         Ok(Self {
             config: own_config,
@@ -134,8 +149,8 @@ impl<'a> Engine<'a> {
         })
     }
 
-    pub fn run(mut self, control: &Control) -> Result<Outcome> {
-        self.warm_up(control)?;
+    pub fn run(mut self, tables: TablesAsOf, control: &Control) -> Result<Outcome> {
+        self.warm_up(tables, control)?;
         self.read(self.counted.start.max(self.scanned.start)..self.scanned.end, control)?;
         self.close()?;
         let open = self.copy_open_windows();
@@ -155,24 +170,27 @@ impl<'a> Engine<'a> {
 
     /// Reads the events before the period, from further and further back, until the episodes at its start are surely
     /// those that all of history gives.
-    fn warm_up(&mut self, control: &Control) -> Result<()> {
+    fn warm_up(&mut self, tables: TablesAsOf, control: &Control) -> Result<()> {
         let out_of_order = self.config.time.out_of_order.millis();
         let reach = self.alerting().map(|workflow| workflow.reach(&self.config)).max();
         let mut length = reach.map_or(0, |reach| 2 * (reach + longest_window(&self.config) + out_of_order));
-        if self
-            .alerting()
-            .any(|workflow| workflow.sees_order() && matches!(workflow.subject(), Subject::Windows { .. }))
-        {
+        length += 2 * look_back(&self.config);
+        let mut on_windows = self.alerting().filter(|workflow| matches!(workflow.subject(), Subject::Windows { .. }));
+        if on_windows.any(|workflow| workflow.sees_order() || workflow.judges_empty()) {
             length = Millis::MAX;
         }
+        drop(on_windows);
+        let known_notes = self.summary.notes.len();
         loop {
             let is_whole = self.start_at(self.counted.start.saturating_sub(length));
+            self.summary.notes.truncate(known_notes);
+            self.load_tables(tables)?;
             self.read(self.scanned.start..self.counted.start.min(self.scanned.end), control)?;
             if is_whole || reach.is_none() || self.counted.is_empty() {
                 return Ok(());
             }
             self.finish([Step::Watermark(self.live_watermark.min(self.counted.start - out_of_order))])?;
-            if self.task.keyed_stage_mut().executor_mut().end_warm_up() {
+            if self.task.keyed_stage_mut().end_warm_up() {
                 return Ok(());
             }
             length = length.saturating_mul(4).max(1);
@@ -187,6 +205,7 @@ impl<'a> Engine<'a> {
         self.highest = Millis::MIN;
         self.task = Task::detached(&self.config);
         self.task.commit_bytes = BATCH;
+        self.task.keyed_stage_mut().set_sharding(self.snapshot.sharding);
         self.task.set_workflows(self.workflows.clone(), self.now);
         if !is_whole {
             self.task.keyed_stage_mut().judge_from(time);
@@ -201,13 +220,32 @@ impl<'a> Engine<'a> {
         is_whole
     }
 
+    fn load_tables(&mut self, as_of: TablesAsOf) -> Result<()> {
+        let is_read = |table| self.alerting().any(|workflow| workflow.reads_table(table));
+        let wanted: Vec<_> = (0..self.config.tables.len()).map(is_read).collect();
+        if !wanted.contains(&true) {
+            return Ok(());
+        }
+        let tables: Arc<dyn TableSource> = match as_of {
+            TablesAsOf::Now => reference::load(self.store, &self.config)?,
+            TablesAsOf::Then => {
+                // Windows and deadlines go on after the last event.
+                let period = self.scanned.start..self.counted.end;
+                Arc::new(PastTables::load(self.store, &self.config, &wanted, &period, &mut self.summary.notes)?)
+            }
+        };
+        self.task.keyed_stage_mut().executor_mut().set_tables(tables);
+        Ok(())
+    }
+
     /// On average, over all that is stored.
     fn events_per_milli(&self) -> f64 {
         self.snapshot.events().map_or(0.0, |all| self.snapshot.counts().stored as f64 / (all.end - all.start) as f64)
     }
 
     fn stretches(&self, period: &Range<Millis>) -> Option<Vec<Range<Millis>>> {
-        if self.workflows.active().any(|workflow| workflow.sees_order()) {
+        // An `increase` with very many readings takes them only in order.
+        if self.workflows.active().any(|workflow| workflow.sees_order()) || look_back(&self.config) > 0 {
             return None;
         }
         stretches::cut(&self.config, period, self.events_per_milli(), self.store.unordered_pays_from()?)
@@ -320,6 +358,9 @@ impl<'a> Engine<'a> {
         if self.snapshot.manifests(Stage::Aggregate).all(|manifest| !manifest.progress.joins_wait) {
             stage.end_joins();
         }
+        if self.snapshot.manifests(Stage::Aggregate).all(|manifest| !manifest.progress.sequences_wait) {
+            stage.end_sequences();
+        }
         self.finish([])?;
         self.commit()
     }
@@ -360,9 +401,9 @@ impl<'a> Engine<'a> {
     /// Compares an aggregation's next rows, or with none, some of the stored rows that are left. Says whether more are.
     fn compare(&mut self, place: usize, rows: Option<&Rows>) -> Result<bool> {
         let stage = self.task.keyed_stage_mut();
-        let history = stage.executor().longest_history(place).windows as Index;
+        let needed = stage.windows_needed(place);
         let Some(aggregation) = stage.aggregations_mut().nth(place) else { return Ok(false) };
-        aggregation.forget_before(aggregation.first_open() - history);
+        aggregation.forget_before(aggregation.first_open() - needed);
         let mut found = |mut difference: RowDifference| {
             difference.late = self.lateness.explains_row(aggregation, &difference)?;
             (self.listener)(Difference::Row(difference))
@@ -405,6 +446,11 @@ impl<'a> Engine<'a> {
 
 fn longest_window(config: &Config) -> Millis {
     config.aggregations.iter().map(|aggregation| aggregation.size.millis()).max().unwrap_or_default()
+}
+
+/// How long before a window an event can still decide its row.
+fn look_back(config: &Config) -> Millis {
+    config.aggregations.iter().map(|aggregation| aggregation.look_back()).max().unwrap_or_default()
 }
 
 impl TaskAccess for Engine<'_> {

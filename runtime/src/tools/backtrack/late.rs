@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
 
 use weir_aggregator::{Aggregation, Join, Side};
+use weir_executor::Workflow;
 use weir_schemas::config::Config;
 use weir_schemas::event::Event;
 use weir_schemas::table::{Tables, dws, late};
@@ -88,6 +89,33 @@ impl<'a> Lateness<'a> {
         Ok(explained)
     }
 
+    /// Whether a late event of the alert's key and type came for one of the last windows that the workflow reads.
+    pub fn explains_event_alert(&mut self, workflow: &Workflow, alert: &AlertDifference) -> Result<bool> {
+        for read in workflow.reads() {
+            let assigner = self.config.assigner(&self.config.aggregations[read.aggregation]);
+            let start = assigner.start(read.windows_at(alert.window_start).end - 1);
+            if self.explains_alert(read.aggregation, &alert.principals, &alert.event_type, start, read.reach())? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether an event of the alert's key within `reach` came behind the watermark, and so took no part.
+    pub fn explains_sequence_alert(&self, workflow: &Workflow, alert: &AlertDifference, reach: Millis) -> Result<bool> {
+        let (mut explained, mut key) = (false, String::new());
+        if self.counts.sequences.get(workflow.name()).is_some_and(|counts| counts.too_late > 0) {
+            self.visit_listed(
+                workflow.name(),
+                alert.window_start - reach..alert.window_start + SECOND,
+                &mut |event| {
+                    explained |= workflow.key_of(event, &mut key).is_ok() && rowkey::decode(&key) == alert.principals;
+                },
+            )?;
+        }
+        Ok(explained)
+    }
+
     fn is_listed(&mut self, aggregation: &Aggregation, series: &str, index: Index) -> Result<bool> {
         let window = (index, aggregation.name().to_owned());
         if !self.listed.contains_key(&window) {
@@ -109,7 +137,7 @@ impl<'a> Lateness<'a> {
         Ok(listed)
     }
 
-    /// Visits the events of a period, in whole seconds, that came too late for an aggregation or a join.
+    /// Visits the events of a period, in whole seconds, that came too late for an aggregation, a join or a sequence.
     fn visit_listed(&self, name: &str, period: Range<Millis>, visit: &mut dyn FnMut(&Event)) -> Result<()> {
         let [start, end] = [period.start, period.end].map(|time| rowkey::time_bound(time + self.config.offset()));
         let mut keys = Vec::new();

@@ -11,6 +11,7 @@ mod engine;
 mod late;
 mod rows;
 mod stretches;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -27,7 +28,7 @@ use weir_schemas::packed::Datum;
 use weir_schemas::{Millis, Result};
 use weir_store::Store;
 
-pub use self::apply::apply;
+pub use self::apply::{apply, apply_with};
 use self::engine::Engine;
 use crate::checkpoint::snapshot::Snapshot;
 
@@ -40,6 +41,16 @@ pub struct Request {
     pub workflow: Option<Arc<Workflow>>,
     /// Only check rows against ODS: run no workflow, and give a row with no `matchesVersion` none.
     pub verify: bool,
+}
+
+/// Which rows of the reference tables workflows see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TablesAsOf {
+    /// Those that the live run had when it did the same work.
+    #[default]
+    Then,
+    /// Today's.
+    Now,
 }
 
 /// Shows another thread how far a backtrack has come, and lets it cancel.
@@ -188,6 +199,19 @@ pub fn compare(
     control: &Control,
     listener: Listener<'_>,
 ) -> Result<Summary> {
+    compare_with(config, store, workflows, request, TablesAsOf::Then, control, listener)
+}
+
+/// As [`compare`], with a choice of tables.
+pub fn compare_with(
+    config: &Config,
+    store: &dyn Store,
+    workflows: &Arc<Workflows>,
+    request: &Request,
+    tables: TablesAsOf,
+    control: &Control,
+    listener: Listener<'_>,
+) -> Result<Summary> {
     let snapshot = Snapshot::read(store)?;
-    Ok(Engine::new(config, store, &snapshot, workflows, request, listener, None)?.run(control)?.summary)
+    Ok(Engine::new(config, store, &snapshot, workflows, request, listener, None)?.run(tables, control)?.summary)
 }

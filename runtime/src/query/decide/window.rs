@@ -1,16 +1,15 @@
-//! Decisions: a workflow's flow on the earliest window that holds one key's newest event. Nothing here changes anything.
-//!
-//! The windows are copied out of memory and judged afterwards, so a slow flow never holds up the pipeline.
+//! A decision on the earliest window that holds one key's newest event. Nothing here changes anything.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value as Json;
 use weir_aggregator::{Aggregation, Missing};
-use weir_executor::{Decision, Subject, Workflow, Workflows};
+use weir_executor::workflow::Requests;
+use weir_executor::{Subject, Workflow, Workflows};
 use weir_schemas::config::Config;
+use weir_schemas::period::{Period, PeriodRequest};
+use weir_schemas::reference::{Clock, TableSet};
 use weir_schemas::rows::Row;
 use weir_schemas::table::{Table, Tables, dws};
 use weir_schemas::time::assigner::{Index, WindowAssigner};
@@ -19,17 +18,14 @@ use weir_schemas::window::{VersionId, Window, Windows};
 use weir_schemas::{Error, Millis, Result, rowkey};
 use weir_store::Store;
 
+use super::periods::{self, Owners};
+use super::{Answer, GLANCE, Source, TIMEOUT};
 use crate::checkpoint::Manifest;
 use crate::checkpoint::progress::known;
-use crate::checkpoint::topology::Topology;
+use crate::checkpoint::topology::{Sharding, Topology};
 use crate::task::KeyedStage;
 use crate::task::reads::WindowReads;
 use crate::worker::Handle;
-
-/// How long a task may be busy before the caller is told so.
-const TIMEOUT: Duration = Duration::from_secs(2);
-/// Short enough for a thread that serves other requests too.
-const GLANCE: Duration = Duration::from_micros(200);
 
 /// The key that a decision is about.
 #[derive(Clone, Debug)]
@@ -40,29 +36,6 @@ pub enum Key {
     Parts(Vec<String>),
 }
 
-/// Where a decision's window came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    /// The process that owns the key, which has every acknowledged event.
-    Memory,
-    /// The table, whose open rows trail by up to `time.refresh`.
-    Store,
-}
-
-/// A decision, and what it rests on.
-#[derive(Clone, Debug)]
-pub struct Answer {
-    /// The flow's result, outputs and trace.
-    pub decision: Decision,
-    /// The version that decided.
-    pub version: VersionId,
-    /// The event time that was decided on. The window is the earliest that holds it.
-    pub as_of: Millis,
-    /// Where the window came from.
-    pub source: Source,
-}
-
 /// A request for a decision, checked against the configuration.
 pub struct Question {
     workflow: Arc<Workflow>,
@@ -70,8 +43,8 @@ pub struct Question {
     place: usize,
     assigner: WindowAssigner,
     series: String,
-    /// The task that has the series.
-    task: String,
+    topology: Topology,
+    tables: Arc<TableSet>,
     /// The version that would count the matches of a new row.
     counter: Option<VersionId>,
     args: Json,
@@ -84,6 +57,8 @@ struct Found {
     window: Window,
     /// Newest first.
     history: Vec<Window>,
+    /// The answers to the workflow's reads.
+    periods: Vec<Option<Period>>,
 }
 
 impl Windows for Found {
@@ -98,6 +73,10 @@ impl Windows for Found {
     fn newest_closed(&self, _: &str, _: Range<Index>, _: usize) -> Vec<Window> {
         self.history.clone()
     }
+
+    fn period(&self, request: PeriodRequest) -> Option<Period> {
+        self.periods.iter().flatten().find(|period| period.request == request).cloned()
+    }
 }
 
 /// What a look into memory has found, and what only the store has.
@@ -107,11 +86,22 @@ struct Glance {
     lacks_history: Option<Missing>,
 }
 
+fn no_window(workflow: &Workflow) -> Error {
+    let name = workflow.name();
+    match workflow.subject() {
+        Subject::Events { .. } => {
+            Error::usage(format!("`{name}` judges single events")).hint("give `event` in place of `key`")
+        }
+        Subject::Sequence => Error::usage(format!("`{name}` judges a sequence, and has no window to decide on")),
+        _ => Error::usage(format!("`{name}` judges a join, and has no window to decide on")),
+    }
+}
+
 impl Question {
     /// Fails if the workflow has no windows, or the key has the wrong number of parts.
     pub fn new(config: &Config, all: &Workflows, workflow: &Arc<Workflow>, key: &Key, args: Json) -> Result<Self> {
         let Subject::Windows { index: place, event_type, .. } = workflow.subject() else {
-            return Err(Error::usage(format!("`{}` judges a join, and has no window to decide on", workflow.name())));
+            return Err(no_window(workflow));
         };
         let aggregation = &config.aggregations[*place];
         let parts: Vec<&str> = match key {
@@ -128,8 +118,43 @@ impl Question {
         let series = rowkey::series_of_parts(&parts, event_type);
         let counter = all.active().find(|each| each.has_match() && each.subject() == workflow.subject());
         let counter = counter.map(|counter| counter.id());
-        let (assigner, task) = (config.assigner(aggregation), Topology::of(config).task_of(&series));
-        Ok(Self { workflow: workflow.clone(), place: *place, assigner, series, task, counter, args, at: None })
+        let (assigner, topology, tables) = (config.assigner(aggregation), Topology::of(config), Arc::default());
+        Ok(Self {
+            workflow: workflow.clone(),
+            place: *place,
+            assigner,
+            series,
+            topology,
+            tables,
+            counter,
+            args,
+            at: None,
+        })
+    }
+
+    /// Gives the rules these reference tables. By default they are empty.
+    #[must_use]
+    pub fn with_tables(self, tables: Arc<TableSet>) -> Self {
+        Self { tables, ..self }
+    }
+
+    fn task(&self, sharding: Sharding) -> String {
+        self.topology.task_of(sharding.route(&self.series))
+    }
+
+    fn requests(&self, window: &Window) -> Requests {
+        self.workflow.window_requests(&self.series, window.start..window.end, &*self.tables, Clock::Event(window.start))
+    }
+
+    /// `None` unless the stage has all of it in memory.
+    fn find_in(&self, stage: &KeyedStage) -> Option<Found> {
+        let Glance { found, lacks_window: false, lacks_history: None } = self.look(stage, None)?? else { return None };
+        Some(Found { periods: periods::in_memory(stage, &self.requests(&found.window), None)?, ..found })
+    }
+
+    /// The answer, if the stage has all that it needs in memory.
+    pub(crate) fn answer_in(&self, stage: &KeyedStage) -> Option<Answer> {
+        Some(self.judge(&self.find_in(stage)?, Source::Memory))
     }
 
     /// Asks about this event time. By default it is the later of the watermark and the key's newest event.
@@ -140,23 +165,31 @@ impl Question {
 
     /// The answer, if this process has all that it needs in memory and can look at once.
     pub fn answer_at_once(&self, run: &Handle) -> Option<Answer> {
-        let glance = run.inspect(&self.task, GLANCE, |stage| self.look(stage, None))???;
-        (!glance.lacks_window && glance.lacks_history.is_none()).then(|| self.judge(&glance.found, Source::Memory))
+        let found = run.inspect(&self.task(run.sharding()), GLANCE, |stage| self.find_in(stage))??;
+        Some(self.judge(&found, Source::Memory))
     }
 
     /// May wait for the task and for the store. The owner of a key never answers from open rows, which trail its memory.
     pub fn answer(&self, config: &Config, run: Option<&Handle>, store: &dyn Store) -> Result<Answer> {
-        let table = &Tables::of(config).windows[self.place];
-        let Some(run) = run.filter(|run| run.owns(&self.task)) else {
-            return Ok(self.judge(&self.read_all(config, table, store)?, Source::Store));
+        let owners = Owners::new(config, run, store)?;
+        let task = self.task(owners.sharding);
+        let (mut found, source) = match run.filter(|run| run.owns(&task)) {
+            Some(run) => (self.find_in_run(config, run, &task, store)?, Source::Memory),
+            None => (self.read_all(config, &task, store)?, Source::Store),
         };
+        found.periods = owners.fetch(&self.requests(&found.window), None)?;
+        Ok(self.judge(&found, source))
+    }
+
+    fn find_in_run(&self, config: &Config, run: &Handle, task: &str, store: &dyn Store) -> Result<Found> {
+        let table = &Tables::of(config).windows[self.place];
         let look = |time| {
-            let glance = run.inspect(&self.task, TIMEOUT, |stage| self.look(stage, time)).flatten();
-            glance.ok_or_else(|| Error::unavailable("the pipeline is busy").hint("try again"))
+            let glance = run.inspect(task, TIMEOUT, |stage| self.look(stage, time)).flatten();
+            glance.ok_or_else(periods::busy)
         };
         let mut glance = look(None)?;
         if glance.is_none() {
-            glance = look(Some(self.stored_time(config, table, store)?))?;
+            glance = look(Some(self.stored_time(config, task, table, store)?))?;
         }
         let Glance { mut found, lacks_window, lacks_history } = glance.expect("it was given the time");
         if lacks_window && let Some(stored) = self.read_one(table, store, found.window.index)? {
@@ -166,11 +199,11 @@ impl Question {
             found.history.retain(|earlier| earlier.index >= windows.end);
             found.history.extend(self.read(table, store, windows, limit)?);
         }
-        Ok(self.judge(&found, Source::Memory))
+        Ok(found)
     }
 
     fn judge(&self, found: &Found, source: Source) -> Answer {
-        let decision = self.workflow.decide(&self.series, &found.window, found, &self.args);
+        let decision = self.workflow.decide_window(&found.window, found, &self.args, &self.tables);
         Answer { decision, version: self.workflow.id(), as_of: found.as_of, source }
     }
 
@@ -207,6 +240,7 @@ impl Question {
             as_of,
             window: window.unwrap_or_else(|| self.empty(aggregation, index)),
             history: view.newest_closed(series, earlier.clone(), limit),
+            periods: Vec::new(),
         };
         Some(Some(Glance { found, lacks_window, lacks_history: aggregation.missing(series, earlier, limit) }))
     }
@@ -217,9 +251,9 @@ impl Question {
     }
 
     /// Rows do not hold their events' times, so the start of the key's newest window stands for its newest event.
-    fn stored_time(&self, config: &Config, table: &Arc<Table>, store: &dyn Store) -> Result<Millis> {
+    fn stored_time(&self, config: &Config, task: &str, table: &Arc<Table>, store: &dyn Store) -> Result<Millis> {
         // A process with no pipeline need not be told how the store is divided.
-        let progress = Manifest::read(store, &self.task)?.progress;
+        let progress = Manifest::read(store, task)?.progress;
         let frontier = progress.aggregations.get(&config.aggregations[self.place].name);
         let mut newest_event = None;
         if let (None, Some(newest)) = (self.at, frontier.and_then(|frontier| frontier.newest)) {
@@ -230,8 +264,9 @@ impl Question {
         Ok(self.time(progress.watermark, newest_event))
     }
 
-    fn read_all(&self, config: &Config, table: &Arc<Table>, store: &dyn Store) -> Result<Found> {
-        let as_of = self.stored_time(config, table, store)?;
+    fn read_all(&self, config: &Config, task: &str, store: &dyn Store) -> Result<Found> {
+        let table = &Tables::of(config).windows[self.place];
+        let as_of = self.stored_time(config, task, table, store)?;
         let index = self.assigner.first_ending_after(as_of);
         let empty = || self.empty(&Aggregation::new(config, &config.aggregations[self.place], table.clone()), index);
         let window = self.read_one(table, store, index)?.unwrap_or_else(empty);
@@ -243,7 +278,7 @@ impl Question {
             earlier.end = oldest.index;
             history.extend(rows.into_iter().filter(|window| window.closed));
         }
-        Ok(Found { as_of, window, history })
+        Ok(Found { as_of, window, history, periods: Vec::new() })
     }
 
     fn read_one(&self, table: &Arc<Table>, store: &dyn Store, index: Index) -> Result<Option<Window>> {

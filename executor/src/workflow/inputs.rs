@@ -15,10 +15,37 @@ impl Workflow {
         all.extend(self.flow.rules.iter().map(|(name, expr)| (format!("rules.{name}"), expr)));
         all.extend(self.flow.expressions().skip(self.flow.rules.len()).map(|expr| ("flow".into(), expr)));
         if let Some(alerting) = &self.alerting {
-            all.extend(alerting.until.iter().map(|expr| ("alert.until".into(), expr)));
-            all.extend(alerting.message.expressions().map(|expr| ("alert.message".into(), expr)));
+            all.extend(alerting.expressions());
+        }
+        for (place, step) in self.pattern.iter().flat_map(|pattern| pattern.steps.iter().enumerate()) {
+            all.extend(step.test.iter().map(|test| (format!("sequence.steps[{place}].where"), test)));
         }
         all
+    }
+
+    /// The event types that it names, each with the setting that does.
+    pub fn named_types(&self) -> Vec<(String, &str)> {
+        let mut types = match &self.subject {
+            Subject::Windows { event_type, .. } | Subject::Events { event_type, .. } => {
+                vec![("type".into(), &**event_type)]
+            }
+            Subject::Join { .. } | Subject::Sequence => Vec::new(),
+        };
+        for (place, step) in self.pattern.iter().flat_map(|pattern| pattern.steps.iter().enumerate()) {
+            types.push((format!("sequence.steps[{place}].type"), &step.event_type));
+        }
+        for read in self.reads.iter() {
+            if types.iter().all(|(_, known)| *known != read.event_type) {
+                types.push((format!("read.{}.type", read.name), &read.event_type));
+            }
+        }
+        types
+    }
+
+    /// Whether any of its expressions reads the table at this place in the configuration.
+    pub fn reads_table(&self, place: usize) -> bool {
+        let in_keys = self.reads.iter().any(|read| read.key.as_ref().is_some_and(|key| key.reads_table(place)));
+        in_keys || self.expressions().iter().any(|(_, expr)| expr.reads_table(place))
     }
 
     /// The types of the events whose value it reads, by itself or in a window's fields.
@@ -44,6 +71,20 @@ impl Workflow {
                         types.push(event_type);
                     }
                 }
+            }
+            Subject::Events { event_type, .. } => types.extend(names("value").then_some(event_type.as_str())),
+            Subject::Sequence => {
+                for step in self.pattern.iter().flat_map(|pattern| &pattern.steps) {
+                    let in_test = step.test.as_ref().is_some_and(|test| test.names("value"));
+                    if in_test || names(&format!("{}.value", step.name)) {
+                        types.push(&step.event_type);
+                    }
+                }
+            }
+        }
+        for read in self.reads.iter() {
+            if OF_VALUES.iter().any(|field| names(&format!("{}.{field}", read.name))) {
+                types.push(&read.event_type);
             }
         }
         types

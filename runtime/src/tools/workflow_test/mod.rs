@@ -1,4 +1,7 @@
-//! A workflow's own tests: their events go through the same task as a run's, and the alerts must be just those expected.
+//! A workflow's own tests: their events go through the same task as a run's, and the alerts and decisions must be
+//! just those expected.
+
+mod decisions;
 
 use std::collections::HashSet;
 use std::io::{Cursor, Read};
@@ -14,10 +17,13 @@ use weir_ingest::parse::Parser;
 use weir_ingest::record::Item;
 use weir_ingest::source::files::Reader;
 use weir_schemas::config::Config;
+use weir_schemas::reference::TableSet;
 use weir_schemas::time::{bound, zone};
 use weir_schemas::{Error, Millis, Result};
 
+use self::decisions::Asker;
 use super::local::LocalRunner;
+use crate::reference;
 use crate::task::Step;
 use crate::task::driver::Driver;
 
@@ -30,34 +36,49 @@ pub struct Outcome {
     pub workflow: String,
     /// The test's name.
     pub test: String,
-    /// Whether the alerts were just those expected.
+    /// Whether the alerts and decisions were just those expected.
     pub passed: bool,
     /// Expected, and not raised.
     pub missing: Vec<Expected>,
     /// Raised, and not expected.
     pub unexpected: Vec<Expected>,
+    /// A line for each decision that was not as expected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<String>,
 }
 
 impl Outcome {
-    /// A line for each alert that is missing or unexpected.
+    /// A line for each alert that is missing or unexpected, and for each wrong decision.
     pub fn problems(&self) -> Vec<String> {
         let missing = self.missing.iter().map(|alert| format!("expected, not raised: {}", json!(alert)));
-        missing.chain(self.unexpected.iter().map(|alert| format!("raised, not expected: {}", json!(alert)))).collect()
+        let unexpected = self.unexpected.iter().map(|alert| format!("raised, not expected: {}", json!(alert)));
+        missing.chain(unexpected).chain(self.decisions.iter().cloned()).collect()
     }
 }
 
 /// Runs every test of the workflow, alone and with no store.
 pub fn run(workflow: &Workflow, config: &Config) -> Result<Vec<Outcome>> {
-    let alone = Arc::new(Workflows::default().only(Arc::new(workflow.clone())));
+    let shared = Arc::new(workflow.clone());
+    let alone = Arc::new(Workflows::default().only(shared.clone()));
     let parser = Parser::new(config)?;
     let run_one = |test: &Test| {
-        let alerts =
-            alerts_of(open(&test.events, workflow.folder())?, &parser, LocalRunner::new(config, alone.clone()))?;
-        let raised = alerts.iter().map(|alert| describe(alert, config.offset())).collect();
+        let tables = Arc::new(tables_of(test, config)?);
+        let mut runner = LocalRunner::new(config, alone.clone(), tables.clone());
+        feed(open(&test.events, workflow.folder())?, &parser, &mut runner)?;
+        let asker = Asker { config, workflow: &shared, parser: &parser, tables, task: runner.task() };
+        let decisions = asker.wrong_decisions(test)?;
+        let raised = runner.end()?.iter().map(|alert| describe(alert, config.offset())).collect();
         let expected = test.alerts.iter().map(|each| normalised(each, config.offset())).collect::<Result<_>>()?;
         let (missing, unexpected) = unpaired(expected, raised);
-        let passed = missing.is_empty() && unexpected.is_empty();
-        Ok(Outcome { workflow: workflow.name().into(), test: test.name.clone(), passed, missing, unexpected })
+        let passed = missing.is_empty() && unexpected.is_empty() && decisions.is_empty();
+        Ok(Outcome {
+            workflow: workflow.name().into(),
+            test: test.name.clone(),
+            passed,
+            missing,
+            unexpected,
+            decisions,
+        })
     };
     let located = |test: &Test, error: Error| Error {
         message: format!("{}: test `{}`: {}", workflow.origin(), test.name, error.message),
@@ -82,7 +103,25 @@ fn open(events: &TestEvents, folder: Option<&Path>) -> Result<Reader> {
     Reader::new(&name, input, CHUNK, false)
 }
 
-fn alerts_of(mut reader: Reader, parser: &Parser, mut runner: LocalRunner) -> Result<Vec<Alert>> {
+/// The test's own rows, and else those of each table's `file`.
+fn tables_of(test: &Test, config: &Config) -> Result<TableSet> {
+    let mut unlisted = config.clone();
+    for (_, table) in unlisted.tables.iter_mut().filter(|(name, _)| test.tables.contains_key(*name)) {
+        table.file = None;
+    }
+    let mut tables = reference::of_files(&unlisted)?;
+    for (name, rows) in &test.tables {
+        let (place, table) = reference::find(config, name)?;
+        for (number, row) in rows.iter().enumerate() {
+            let wrong = |cause| Error::usage(format!("tables.{name}[{number}]: {cause}"));
+            let (key, row) = reference::row_of(&table.key, &json!(row).to_string()).map_err(wrong)?;
+            Arc::make_mut(&mut tables.0[place]).rows.put(&key, &row);
+        }
+    }
+    Ok(tables)
+}
+
+fn feed(mut reader: Reader, parser: &Parser, runner: &mut LocalRunner) -> Result<()> {
     while let Some(record) = reader.read(parser, zone::now)? {
         for item in &record.items {
             if let Item::Reject(reject) = item {
@@ -91,7 +130,7 @@ fn alerts_of(mut reader: Reader, parser: &Parser, mut runner: LocalRunner) -> Re
         }
         runner.finish([Step::Record { lane: 0, record }])?;
     }
-    runner.end()
+    runner.finish([])
 }
 
 fn describe(alert: &Alert, offset: Millis) -> Expected {
