@@ -3,6 +3,7 @@
 mod agreement;
 mod changes;
 mod commands;
+mod decisions;
 mod episodes;
 mod examples;
 mod files;
@@ -15,6 +16,7 @@ mod manual;
 mod metrics;
 mod notes;
 mod notifications;
+mod rules;
 mod source_contract;
 mod store_contract;
 mod store_folder;

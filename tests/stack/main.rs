@@ -5,6 +5,7 @@
 mod cluster;
 mod cluster_intake;
 mod cluster_limits;
+mod cluster_rules;
 mod first_steps;
 mod health;
 mod http_api;

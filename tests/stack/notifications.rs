@@ -189,3 +189,19 @@ fn queues_and_repeats_follow_their_episodes_through_migrate_and_replay() {
     let states: Vec<_> = taken.iter().map(|delivery| delivery.split(':').nth(1).unwrap()).collect();
     assert_eq!(states, ["firing", "resolved"].repeat(8));
 }
+
+#[test]
+fn in_alertmanager_a_rise_ends_the_alert_of_the_lower_severity() {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let server = Alertmanager::start(&address);
+    let job =
+        Job::embedded(json!({"notify": [{"alertmanager": {"url": format!("http://{address}")}, "max_age": "36500d"}]}));
+    job.workflow("rules: {hot: avg > 30}, alert: {escalate: [{severity: critical, when: avg > 40}]}");
+    for (window, (value, expected)) in (0..).zip([(35, json!(["warning"])), (45, json!(["critical"])), (20, json!([]))])
+    {
+        job.run(&[event(TEN + window * 10 * MINUTE, "a", json!(value))], &[]);
+        eventually(|| {
+            server.active().iter().map(|alert| alert["labels"]["severity"].clone()).collect::<Value>() == expected
+        });
+    }
+}

@@ -492,13 +492,13 @@ impl Aggregation {
         (self.rows.take(), std::mem::take(&mut self.rows_changed))
     }
 
-    /// Evicts closed windows beyond `limit` bytes, and as much again of merged ones. If it says that it did, windows may be missing again.
+    /// Evicts closed windows beyond `limit` bytes. If it says that it did, windows may be missing again.
     pub fn trim(&mut self, limit: usize, published: u64) -> bool {
         let drops_tests = self.counters.has_too_many_tests();
         if drops_tests {
             self.counters.keep_tests(&self.open.versions());
         }
-        self.closed.trim(limit, published) | self.rollups.get_mut().trim(limit) | drops_tests
+        self.closed.trim(limit, published) || drops_tests
     }
 
     /// Takes back one entry of the checkpoint, if it is its own. Call [`Self::restored`] after the last.

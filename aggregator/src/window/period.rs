@@ -51,6 +51,16 @@ impl Aggregation {
         index >= self.complete_from()
     }
 
+    /// The memory that it keeps merged windows in.
+    pub fn merged_bytes(&self) -> usize {
+        self.rollups.lock().bytes()
+    }
+
+    /// Forgets what was merged for the quarter of its keys that were read longest ago. Windows may then be missing again.
+    pub fn evict_merged(&mut self) {
+        self.rollups.get_mut().evict();
+    }
+
     /// What has to be read before [`Self::merge`] can answer.
     pub fn missing_for(&self, request: &PeriodRequest) -> Vec<Missing> {
         let closed = self.closed_part(request);

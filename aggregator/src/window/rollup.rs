@@ -157,17 +157,17 @@ impl Rollups {
         }
     }
 
-    /// If over `limit`, forgets the series that were used longest ago. Says whether it did.
-    pub fn trim(&mut self, limit: usize) -> bool {
-        let is_over = self.bytes > limit;
-        while self.bytes > limit {
-            let mut uses: Vec<_> = self.by_series.values().map(|series| series.last_used).collect();
-            let quarter = uses.len() / 4;
-            let newest_gone = *uses.select_nth_unstable(quarter).1;
-            for (name, series) in self.by_series.extract_if(|_, series| series.last_used <= newest_gone) {
-                self.bytes -= SERIES_BYTES + name.len() + series.rollups.iter().map(Rollup::bytes).sum::<usize>();
-            }
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Forgets the quarter of the series that were used longest ago, and at least one.
+    pub fn evict(&mut self) {
+        let mut uses: Vec<_> = self.by_series.values().map(|series| series.last_used).collect();
+        uses.sort_unstable();
+        let Some(newest_gone) = uses.get(uses.len() / 4) else { return };
+        for (name, series) in self.by_series.extract_if(|_, series| series.last_used <= *newest_gone) {
+            self.bytes -= SERIES_BYTES + name.len() + series.rollups.iter().map(Rollup::bytes).sum::<usize>();
         }
-        is_over
     }
 }

@@ -17,11 +17,10 @@ mod tests;
 mod trace;
 mod warnings;
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 use weir_schemas::config::Config;
@@ -346,18 +345,13 @@ impl Workflow {
 
 /// A label such as `1.10` or `no` is text. Reading it as "text or an expression" has made a number or a boolean of it.
 fn keep_labels_as_written(file: &mut File, text: &str) {
-    #[derive(Deserialize)]
-    struct Written {
-        alert: WrittenAlert,
-    }
-    #[derive(Deserialize)]
-    struct WrittenAlert {
-        labels: BTreeMap<String, String>,
-    }
-    if let Some(alert) = file.alert.as_mut().filter(|alert| !alert.labels.is_empty())
-        && let Ok(written) = yaml::parse::<Written>("", text)
-    {
-        alert.labels = written.alert.labels.into_iter().map(|(name, text)| (name, Label::Text(text))).collect();
+    let outline = LazyCell::new(|| Outline::of(text));
+    for (name, label) in file.alert.iter_mut().flat_map(|alert| &mut alert.labels) {
+        if let Label::Number(_) | Label::Flag(_) = label
+            && let Some(written) = outline.text_of(&format!("alert.labels.{name}"))
+        {
+            *label = Label::Text(written.into());
+        }
     }
 }
 

@@ -13,6 +13,8 @@ const CONFIG: &str = "
 aggregations:
   - {name: 10m, size: 10m, measures: {users: {distinct: principal}}}
   - {name: logins, size: 1m, types: [login]}
+  - {name: pairs, size: 1h, slide: 10m, key: [principal, body.ip]}
+tables: {blocked: {key: card}}
 joins: [{name: paid, left: t, right: u, key: principal, between: [0s, 1m]}]";
 
 fn parse_in(folder: Option<&Path>, rest: &str) -> Result<Workflow> {
@@ -142,7 +144,26 @@ fn mistakes_name_their_file_line_and_setting() {
         ("aggregation: login", "did you mean `logins`"),
         ("aggregation: logins", "takes no events of type `t`"),
         ("join: paid", "w.yaml:3: type: it has no meaning beside `join`"),
-        ("silent_for: 1h\nrules: {a: true}", "no meaning beside `silent_for`"),
+        ("silent_for: 1h\nrules: {a: count > 1}", "rules see `key` and `tables`"),
+        ("match: principal in tables.blocked", "`enrich`"),
+        ("rules: {a: key in tables.blokced}", "did you mean `blocked`"),
+        ("rules: {a: size(tables.blocked) > 1}", "read a table by key"),
+        ("key: body.card", "w.yaml:4: key: a window has the key of its aggregation"),
+        ("read:\n  day:\n    over: 25m", "w.yaml:6: read.day.over: 25m is not a multiple of 10m"),
+        ("read: {day: {over: 70d}}", "the limit is 10000"),
+        ("read: {day: {offset: -10m}}", "read.day.offset"),
+        ("read: {day: {aggregation: pairs, over: 2h}}", "slide, so they cannot be merged"),
+        ("read: {day: {aggregation: pairs}}", "one expression for each part"),
+        ("read: {day: {aggregation: logins}}", "takes no events of type `t`"),
+        ("read: {count: {}}", "already means something else"),
+        ("read: {last-day: {}}", "no name that an expression can use"),
+        ("read: {day: {}}\nrules: {a: day.cuont > 1}", "did you mean `count`"),
+        ("evaluate: on_event\nrules: {a: count > 1}", "unknown name `count`"),
+        ("evaluate: on_event\nalert: {cooldown: 1h}", "`alert.resolve_after` says"),
+        ("alert: {resolve_after: 1h}", "it is for `on_event`, joins and sequences"),
+        ("alert: {escalate: [{severity: warning, when: avg > 1}]}", "alert.escalate[0].severity"),
+        ("alert: {labels: {site: {expr: ste}}}", "alert.labels.site.expr: unknown name"),
+        ("sequence: {within: 1m, steps: [{name: a, type: t}]}", "type: it has no meaning beside `sequence`"),
         (&format!("params: {{a: {}1{}}}", "[".repeat(130), "]".repeat(130)), "w.yaml:4"),
         (&format!("flow: {}{{all: []}}{}", "{not: ".repeat(40), "}".repeat(40)), "nested 32 deep"),
         (&format!("flow: {}1{}", "[".repeat(5000), "]".repeat(5000)), "w.yaml:"),
@@ -154,6 +175,61 @@ fn mistakes_name_their_file_line_and_setting() {
             "{rest}\n{error}"
         );
     }
+}
+
+#[test]
+fn mistakes_in_steps_name_their_line() {
+    for (second, expected) in [
+        ("{name: a, type: t}", "w.yaml:7: sequence.steps[1].name: `a` already means"),
+        ("{name: value, type: t}", "`value` already means"),
+        ("{name: b, type: t, where: b.value > 1}", "w.yaml:7: sequence.steps[1].where: unknown name `b`"),
+        ("{name: b, type: t, times: 0}", "`absent: true`"),
+        ("{name: b, type: t, times: 100}", "1 to 100 events"),
+        ("{name: b, type: t, absent: true, next: true}", "no meaning beside"),
+        ("{name: b, type: t, absent: true}\n    - {name: c, type: t}", "only the last"),
+    ] {
+        let text =
+            format!("id: 1\nname: w\nsequence:\n  within: 1m\n  steps:\n    - {{name: a, type: t}}\n    - {second}");
+        let error = Workflow::parse("w.yaml", &text, None, &Config::default()).map(drop).expect_err(second);
+        assert!(error.to_string().contains(expected), "{second}\n{error}");
+    }
+}
+
+#[test]
+fn what_cannot_do_what_it_seems_to_is_warned_of() {
+    let warnings = |config: &str, rest: &str| {
+        let config = Config::parse(config).unwrap();
+        Workflow::parse("w.yaml", &format!("{{id: 1, name: w, {rest}}}"), None, &config).unwrap().warnings().join("\n")
+    };
+    let joins = "joins: [{name: a, left: t, right: u, key: id, between: [0s, 1s]}, {name: b, left: a, right: u, key: id, between: [0s, 1s]}]";
+    let cluster = "{cluster: {}, source: {kafka: {brokers: 'k:1'}}, store: {hbase: {thrift: 'h:1'}}}";
+    for (config, rest, expected) in [
+        ("", "type: t, rules: {a: count == 0}, alert: {}", "`on_empty: evaluate`"),
+        ("", "type: t, rules: {a: count < 1 && key != 'x'}, alert: {}", "`on_empty: evaluate`"),
+        ("", "type: t, rules: {a: count < 3}, alert: {severity: '{key}'}", "braces in the severity"),
+        ("", "type: t, rules: {a: count < 3}, alert: {labels: {x: '{key}'}}", "braces in the label `x`"),
+        ("map: {type: {value: u}, time: at}", "type: t", "`map` gives only: u"),
+        (joins, "join: b", "the name of another join"),
+        (cluster, "type: t, evaluate: on_event, read: {r: {key: body.ip}}", "it can lag"),
+    ] {
+        assert!(warnings(config, rest).contains(expected), "{rest}: {}", warnings(config, rest));
+    }
+    for (config, rest) in [
+        ("", "type: t, rules: {a: count == 0}, alert: {on_empty: evaluate}"),
+        ("", "type: t, rules: {a: count < 3, b: count == 500 || avg > 1}, alert: {}"),
+        ("", "sequence: {within: 1m, steps: [{name: a, type: t, times: 2}]}, alert: {}"),
+        (cluster, "type: t, evaluate: on_event, read: {r: {type: u, over: 1h}}"),
+    ] {
+        assert_eq!(warnings(config, rest), "", "{rest}");
+    }
+}
+
+#[test]
+fn a_label_is_text_as_it_was_written() {
+    let labels = json!({"a": "1.10", "b": "no", "c": "007"});
+    assert_eq!(parse("alert: {labels: {a: 1.10, b: no, c: 007}}").content()["alert"]["labels"], labels);
+    let mixed = parse("alert: {labels: {a: 1.10, b: no, c: 007, d: {expr: key}}}");
+    assert_eq!(mixed.content()["alert"]["labels"], json!({"a": "1.10", "b": "no", "c": "007", "d": {"expr": "key"}}));
 }
 
 #[test]

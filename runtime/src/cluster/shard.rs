@@ -72,6 +72,7 @@ pub fn recover(cluster: &Cluster, assignment: ShardAssignment, log: CheckpointLo
     // An instance may have every shard.
     config.memory.recent_events /= assignment.shards as usize;
     config.memory.closed_windows /= assignment.shards as usize;
+    config.memory.reads /= assignment.shards as usize;
     config.notify.retain(|_| assignment.stage == Stage::Aggregate);
     let topics = cluster.topics.clone();
     TaskRunner::recover_live(

@@ -491,6 +491,12 @@ impl KeyedStage {
         for operator in &mut self.operators.windows {
             has_evicted |= operator.aggregation.trim(limit, published);
         }
+        while self.aggregations().map(Aggregation::merged_bytes).sum::<usize>() > self.config.memory.reads {
+            let aggregations = self.operators.windows.iter_mut().map(|operator| &mut operator.aggregation);
+            let Some(largest) = aggregations.max_by_key(|aggregation| aggregation.merged_bytes()) else { break };
+            largest.evict_merged();
+            has_evicted = true;
+        }
         has_evicted
     }
 

@@ -178,11 +178,15 @@ pub struct Memory {
     #[serde(deserialize_with = "bytes")]
     #[schemars(with = "Either<String, u64>")]
     pub closed_windows: usize,
+    /// For answering the reads of workflows without merging their windows again.
+    #[serde(deserialize_with = "bytes")]
+    #[schemars(with = "Either<String, u64>")]
+    pub reads: usize,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { recent_events: 32 << 20, closed_windows: 64 << 20 }
+        Self { recent_events: 32 << 20, closed_windows: 64 << 20, reads: 256 << 20 }
     }
 }
 

@@ -106,6 +106,14 @@ impl Outline {
         }
     }
 
+    /// A setting's value as it is written, if that is a scalar.
+    pub fn text_of(&self, setting: &str) -> Option<&str> {
+        match &self.places.iter().rfind(|place| place.setting == setting)?.shape {
+            Shape::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
     pub(super) fn setting_at(&self, line: usize, column: usize) -> &str {
         self.places.iter().rfind(|place| place.start <= (line, column)).map_or("", |place| &place.setting)
     }
