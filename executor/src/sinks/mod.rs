@@ -89,8 +89,15 @@ impl Sink {
 
     /// What goes into its queue for an alert, if it wants that.
     pub fn notice(&self, alert: &Alert) -> Option<Alert> {
-        self.wants(alert)
-            .then(|| alert.without_trace(alert.raised_from().into_iter().filter(|it| self.takes(it)).collect()))
+        if !self.wants(alert) {
+            return None;
+        }
+        let mut lower = alert.raised_from();
+        // Alertmanager is told to end those, and should not hear of one that it never had.
+        if matches!(self.settings.target, Target::Alertmanager { .. }) {
+            lower.retain(|severity| self.takes(severity));
+        }
+        Some(alert.without_trace(lower))
     }
 
     /// Whether firing episodes must be sent again, each [`REPEAT_EVERY`].

@@ -152,7 +152,7 @@ fn mistakes_name_their_file_line_and_setting() {
         ("read:\n  day:\n    over: 25m", "w.yaml:6: read.day.over: 25m is not a multiple of 10m"),
         ("read: {day: {over: 70d}}", "the limit is 10000"),
         ("read: {day: {offset: -10m}}", "read.day.offset"),
-        ("read: {day: {aggregation: pairs, over: 2h}}", "slide, so they cannot be merged"),
+        ("read: {day: {aggregation: pairs, key: [key, key], over: 2h}}", "slide, so they cannot be merged"),
         ("read: {day: {aggregation: pairs}}", "one expression for each part"),
         ("read: {day: {aggregation: logins}}", "takes no events of type `t`"),
         ("read: {count: {}}", "already means something else"),
