@@ -36,6 +36,7 @@ const FILES: &[(&str, &str)] = embed![
     "pages/explore.js",
     "pages/overview.js",
     "pages/rejects.js",
+    "pages/tables.js",
     "pages/workflow.js",
     "pages/workflows.js",
     "ui/alerts.js",

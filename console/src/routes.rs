@@ -13,7 +13,9 @@ use serde_json::{Map, Value};
 use weir_schemas::config::Scope::{self, Admin, Decide, Ingest, Read};
 
 use self::Needs::{Bearer, Nothing, OwnCheck};
-use crate::api::{backtracks, decide, drafts, intake, lookups, metrics, probes, rows, series, status, workflows};
+use crate::api::{
+    backtracks, decide, drafts, intake, lookups, metrics, probes, rows, series, status, tables, workflows,
+};
 use crate::app::App;
 use crate::assets;
 use crate::guard::{self, Terms};
@@ -23,6 +25,7 @@ const LARGEST_BODY: usize = 8 << 20;
 /// Decisions are parsed on the threads that serve requests.
 const LARGEST_QUESTION: usize = 1 << 20;
 const WRONG_DRAFT: &str = "The workflow is wrong; the message has the line.";
+const FOLLOWS_FILE: &str = "The table follows a file, and changes only with that.";
 
 #[derive(Clone, Copy)]
 pub enum Needs {
@@ -109,6 +112,18 @@ fn post<H: Handler<T, Arc<App>> + Signature<A>, T: 'static, A>(path: &'static st
     Route::new(Method::POST, path, needs, routing::post(handler), H::describe)
 }
 
+fn put<H: Handler<T, Arc<App>> + Signature<A>, T: 'static, A>(path: &'static str, needs: Needs, handler: H) -> Route {
+    Route::new(Method::PUT, path, needs, routing::put(handler), H::describe)
+}
+
+fn delete<H: Handler<T, Arc<App>> + Signature<A>, T: 'static, A>(
+    path: &'static str,
+    needs: Needs,
+    handler: H,
+) -> Route {
+    Route::new(Method::DELETE, path, needs, routing::delete(handler), H::describe)
+}
+
 /// A GET that takes no parameters, and whose handler's type does not say that it gives an `O`.
 fn plain<O: Output>(path: &'static str, needs: Needs, handler: MethodRouter<Arc<App>>) -> Route {
     let signature = |schemas: &mut Schemas| Operation { content: O::content(schemas), ..Operation::default() };
@@ -116,7 +131,8 @@ fn plain<O: Output>(path: &'static str, needs: Needs, handler: MethodRouter<Arc<
 }
 
 pub fn table() -> Vec<Route> {
-    let areas = [record_routes(), workflow_routes(), decision_routes(), backtrack_routes(), process_routes()];
+    let areas =
+        [record_routes(), workflow_routes(), table_routes(), decision_routes(), backtrack_routes(), process_routes()];
     areas.into_iter().flatten().collect()
 }
 
@@ -195,6 +211,35 @@ fn workflow_routes() -> Vec<Route> {
     ]
 }
 
+fn table_routes() -> Vec<Route> {
+    vec![
+        get("/api/v1/tables", Bearer(Read), tables::list)
+            .named("listTables", "List the reference tables")
+            .status(200, "By name."),
+        get("/api/v1/tables/{name}", Bearer(Read), tables::rows)
+            .named("listTableRows", "List a table's rows in the order of their keys")
+            .status(200, "One page."),
+        put("/api/v1/tables/{name}", Bearer(Admin), tables::load)
+            .named("loadTable", "Replace all rows of a table")
+            .status(200, "The new rows are in force in this process.")
+            .status(409, FOLLOWS_FILE)
+            .status(422, "A row is wrong; the message has the line. Nothing changed."),
+        get("/api/v1/tables/{name}/rows/{key}", Bearer(Read), tables::get)
+            .named("getTableRow", "One row of a table")
+            .status(200, "The row."),
+        put("/api/v1/tables/{name}/rows/{key}", Bearer(Admin), tables::put)
+            .named("putTableRow", "Add or replace a row")
+            .status(200, "The row, which is in force in this process.")
+            .status(409, FOLLOWS_FILE)
+            .status(422, "The row is no JSON object, has another key, or is too large."),
+        delete("/api/v1/tables/{name}/rows/{key}", Bearer(Admin), tables::delete)
+            .named("deleteTableRow", "Delete a row")
+            .status(200, "The row as it was.")
+            .status(404, "There is no such table, or no such row.")
+            .status(409, FOLLOWS_FILE),
+    ]
+}
+
 fn decision_routes() -> Vec<Route> {
     vec![
         post("/api/v1/workflows/{id}/decide", Bearer(Decide), decide::decide)
@@ -255,7 +300,7 @@ pub fn router(app: &Arc<App>, is_loopback: bool) -> Router {
             let terms = Terms {
                 app: app.clone(),
                 scope: if matches!(needs, OwnCheck(_)) { None } else { Some(scope) },
-                largest_body: if method == Method::POST && scope != Decide { LARGEST_BODY } else { LARGEST_QUESTION },
+                largest_body: if method != Method::GET && scope != Decide { LARGEST_BODY } else { LARGEST_QUESTION },
                 body_timeout: guard::BODY_TIMEOUT,
             };
             handler = handler.route_layer((from_fn_with_state(terms, guard::admit), DefaultBodyLimit::disable()));

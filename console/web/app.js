@@ -11,6 +11,7 @@ import { draftPage } from "./pages/draft.js";
 import { explorePage } from "./pages/explore.js";
 import { overviewPage } from "./pages/overview.js";
 import { rejectsPage } from "./pages/rejects.js";
+import { tablePage, tablesPage } from "./pages/tables.js";
 import { workflowPage } from "./pages/workflow.js";
 import { workflowsPage } from "./pages/workflows.js";
 import { button, empty, failure, skeleton } from "./ui/parts.js";
@@ -29,6 +30,8 @@ const PAGES = [
   [/^\/workflows\/new$/, draftPage],
   [/^\/workflows\/([^/]+)$/, workflowPage],
   [/^\/workflows\/([^/]+)\/edit$/, draftPage],
+  [/^\/tables$/, tablesPage],
+  [/^\/tables\/([^/]+)$/, tablePage],
   [/^\/rejects$/, rejectsPage],
 ];
 const SKELETON_AFTER = 150;

@@ -11,6 +11,7 @@ use crate::format::csv::{self, header::Header};
 use crate::format::cut::{Content, Cut};
 use crate::format::detect::{self, Input};
 use crate::format::json::{Records, Text};
+use crate::record::Reason;
 
 const CHUNK: usize = 64 << 10;
 
@@ -68,7 +69,17 @@ fn read_json(name: &str, text: Text<Input>, key_column: &str, visit: Visit<'_>) 
             visit(Line { number: cut.line, key_cell: None, json })?;
         }
     }
-    records.splitter.text.error.map_or(Ok(()), |cause| Err(unreadable(name, &cause)))
+    let splitter = records.splitter;
+    if let Some(cause) = &splitter.text.error {
+        return Err(unreadable(name, cause));
+    }
+    if splitter.is_in_array() {
+        return Err(Error::usage(format!(
+            "{name}:{}: the array has no end, so rows may be missing",
+            splitter.text.line
+        )));
+    }
+    Ok(())
 }
 
 fn json_of<'a>(name: &str, cut: &'a Cut) -> Result<Option<&'a str>> {
@@ -77,7 +88,7 @@ fn json_of<'a>(name: &str, cut: &'a Cut) -> Result<Option<&'a str>> {
         Content::Json(json) | Content::Commented { json, .. } => {
             str::from_utf8(json).map(Some).map_err(|_| wrong("the row is not UTF-8").hint("save the file as UTF-8"))
         }
-        Content::Broken { reason: crate::record::Reason::TooLarge, .. } => Err(wrong("the row is over 1 MiB")),
+        Content::Broken { reason: Reason::TooLarge, .. } => Err(wrong("the row is over 1 MiB")),
         Content::Broken { detail, .. } => Err(wrong(detail)),
         Content::Nothing => Ok(None),
     }

@@ -15,6 +15,7 @@ mod schema;
 mod serve;
 mod sql;
 mod status;
+mod table;
 mod workflow;
 
 use std::path::PathBuf;
@@ -69,6 +70,9 @@ pub enum Command {
     /// Check, test, publish and switch workflows
     #[command(subcommand)]
     Workflow(workflow::Action),
+    /// Load, change and read the reference tables that rules look up
+    #[command(subcommand)]
+    Table(table::Action),
 }
 
 impl Command {
@@ -93,6 +97,7 @@ impl Command {
             Self::Generate(command) => command.run(),
             Self::Demo(command) => command.run(),
             Self::Workflow(action) => action.run(),
+            Self::Table(action) => action.run(),
         }
     }
 }
@@ -122,6 +127,11 @@ impl Common {
         let flag = |name: &str, path: &PathBuf| format!(" --{name} {}", crate::output::shell_word(path));
         let config = self.config.iter().map(|path| flag("config", path));
         config.chain((self.data.as_os_str() != DEFAULT_DATA).then(|| flag("data", &self.data))).collect()
+    }
+
+    /// Prints a result as `--json` asks.
+    fn report(&self, json: &serde_json::Value, text: impl std::fmt::Display) -> std::io::Result<()> {
+        if self.json { crate::output::json_line(json) } else { crate::output::line(text) }
     }
 
     fn open(&self, access: Access) -> weir_schemas::Result<(Config, Arc<dyn Store>)> {

@@ -78,10 +78,6 @@ fn open(common: &Common, access: Access) -> weir_schemas::Result<(Arc<Config>, R
     Ok((config.clone(), Registry::new(store, config).running_only()))
 }
 
-fn report(common: &Common, json: &serde_json::Value, text: impl std::fmt::Display) -> std::io::Result<()> {
-    if common.json { output::json_line(json) } else { output::line(text) }
-}
-
 impl Files {
     fn read(&self) -> weir_schemas::Result<(Config, Vec<Workflow>)> {
         let (config, mut workflows) = (self.common.config()?, Vec::new());
@@ -107,7 +103,7 @@ impl Files {
             let (file, id, name) = (workflow.origin(), workflow.id().workflow, workflow.name());
             let alerts = if workflow.has_alert() { "" } else { "; it has no `alert`, so it raises none" };
             let text = format!("ok  {file}: {id} {name}, on {}{alerts}", workflow.subject());
-            report(&self.common, &json!({"file": file, "id": id, "name": name, "ok": true}), text)?;
+            self.common.report(&json!({"file": file, "id": id, "name": name, "ok": true}), text)?;
         }
         Ok(())
     }
@@ -124,14 +120,11 @@ impl Files {
                 *count += 1;
                 let mut text = format!("{label}  {}: {}", outcome.workflow, outcome.test);
                 text.extend(outcome.problems().iter().map(|problem| format!("\n  {problem}")));
-                report(&self.common, &json!(outcome), text)?;
+                self.common.report(&json!(outcome), text)?;
             }
         }
-        report(
-            &self.common,
-            &json!({"passed": passed, "failed": failed}),
-            format!("{passed} passed, {failed} failed"),
-        )?;
+        self.common
+            .report(&json!({"passed": passed, "failed": failed}), format!("{passed} passed, {failed} failed"))?;
         Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
@@ -150,7 +143,7 @@ impl Files {
                 (true, _) => format!("unchanged {id} {name} ({state})"),
             };
             let json = json!({"id": id.workflow, "version": id.version, "name": name, "state": state, "new": published.is_new});
-            report(&self.common, &json, text)?;
+            self.common.report(&json, text)?;
         }
         Ok(())
     }
@@ -184,7 +177,7 @@ impl Which {
         let mut json = listed.to_json();
         json["content"] = document.content;
         json["source"] = document.source.into();
-        Ok(report(&self.common, &json, text)?)
+        Ok(self.common.report(&json, text)?)
     }
 
     fn activate(&self) -> anyhow::Result<()> {
@@ -192,7 +185,7 @@ impl Which {
         let (mut listed, _) = registry.show(&self.name())?;
         registry.activate(listed.version.id)?;
         listed.standing = Standing::Active;
-        Ok(report(&self.common, &listed.to_json(), format!("{} {} is active", listed.version.id, listed.version.name))?)
+        Ok(self.common.report(&listed.to_json(), format!("{} {} is active", listed.version.id, listed.version.name))?)
     }
 
     fn disable(&self) -> anyhow::Result<()> {
@@ -214,6 +207,6 @@ impl Which {
             && weir_runtime::run::resolve_stopped(&config, &self.common.data)?;
         let episodes = if resolved { "its episodes are resolved" } else { "the run resolves its episodes" };
         let text = format!("{id} {} is disabled, and {episodes}", listed.version.name);
-        Ok(report(&self.common, &listed.to_json(), text)?)
+        Ok(self.common.report(&listed.to_json(), text)?)
     }
 }

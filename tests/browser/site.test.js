@@ -10,6 +10,7 @@ import { layout } from "./site/layout.js";
 import { links } from "./site/links.js";
 import { notes } from "./site/notes.js";
 import { rejects } from "./site/rejects.js";
+import { tables } from "./site/tables.js";
 import { faults, newUser, startBrowser } from "./support/browser.js";
 import { startSite } from "./support/site.js";
 import { TOKENS } from "./support/weir.js";
@@ -43,4 +44,4 @@ afterEach(async () => {
 });
 after(() => Promise.all([browser?.close(), world.site?.stop()]));
 
-for (const group of [figures, rejects, editing, links, access, layout, freshness, notes]) group(world);
+for (const group of [figures, rejects, editing, links, access, layout, freshness, notes, tables]) group(world);

@@ -29,6 +29,7 @@ fn each_route_refuses_a_missing_token_and_a_wrong_scope() {
     let mut guarded = 0;
     for (path, operations) in description["paths"].as_object().unwrap() {
         let path = path.replace("{id}", "1").replace("{version}", "1").replace("{row}", "1");
+        let path = path.replace("{name}", "1").replace("{key}", "1");
         for (method, operation) in operations.as_object().unwrap() {
             let send = |headers: &[&str]| weir.send(&method.to_uppercase(), &path, headers, "");
             let Some(needed) = operation["security"][0]["token"][0].as_str() else {

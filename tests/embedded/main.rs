@@ -22,3 +22,4 @@ mod store_contract;
 mod store_folder;
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;

@@ -23,4 +23,5 @@ mod store_hbase;
 mod store_rpc;
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;
 mod topics;

@@ -34,7 +34,7 @@ use crate::problem::Reply;
 
 const DEFAULT_LIMIT: usize = 100;
 pub const LARGEST_LIMIT: usize = 5000;
-const LARGEST_PAGE_BYTES: usize = 8 << 20;
+pub const LARGEST_PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

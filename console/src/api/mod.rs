@@ -10,6 +10,7 @@ pub mod probes;
 pub mod rows;
 pub mod series;
 pub mod status;
+pub mod tables;
 mod time;
 mod workflow_files;
 pub mod workflows;

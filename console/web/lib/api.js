@@ -86,7 +86,7 @@ async function exchange(path, init, limit) {
   } catch (cause) {
     if (init.signal?.aborted) throw cause;
     const message = timeout.aborted ? `weir did not answer within ${limit / 1000} seconds` : "weir does not answer";
-    const hint = init.method === "POST" ? "it may have got the request, so look before you repeat it" : null;
+    const hint = init.method ? "it may have got the request, so look before you repeat it" : null;
     throw new Failure({ message, hint }, null);
   }
 }
@@ -135,14 +135,27 @@ export async function get(path, query, signal, limit) {
 }
 
 /**
+ * A call that changes something.
+ * @template T
+ * @param {"POST" | "PUT" | "DELETE"} method
+ * @param {string} path
+ * @param {string} [body] JSON text.
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+export async function send(method, path, body, signal) {
+  const headers = { "content-type": "application/json" };
+  const { text } = await call(path, { method, headers, body, signal }, WRITE_LIMIT);
+  return parseJson(text);
+}
+
+/**
  * @template T
  * @param {string} path
  * @param {object} body
  * @param {AbortSignal} [signal]
  * @returns {Promise<T>}
  */
-export async function post(path, body, signal) {
-  const headers = { "content-type": "application/json" };
-  const { text } = await call(path, { method: "POST", headers, body: JSON.stringify(body), signal }, WRITE_LIMIT);
-  return parseJson(text);
+export function post(path, body, signal) {
+  return send("POST", path, JSON.stringify(body), signal);
 }

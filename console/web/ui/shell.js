@@ -16,6 +16,7 @@ const SECTIONS = [
   ["explore", "Explore", "M4 4v16h16M8 15l4-5 3 3 5-6"],
   ["alerts", "Alerts", "M6 10a6 6 0 0 1 12 0c0 5 2 7 2 7H4s2-2 2-7M10 20.5h4"],
   ["workflows", "Workflows", "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4"],
+  ["tables", "Tables", "M4 5h16v14H4zM4 10h16M4 14.5h16M10 10v9"],
   ["rejects", "Rejects", "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M5.6 5.6l12.8 12.8"],
 ];
 const THEME = "weir.theme";

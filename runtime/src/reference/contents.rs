@@ -3,11 +3,13 @@
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use weir_schemas::config::ReferenceTable;
 use weir_schemas::reference::{TableRows, TableVersion};
 use weir_schemas::time::zone;
 use weir_schemas::{Millis, Result};
 
 use super::edits::Edit;
+use super::file::TableFile;
 use super::log::{Kind, Log, Record};
 
 /// What reading a record costs beside its rows, as if it were bytes of rows.
@@ -39,6 +41,15 @@ pub struct Entry<'a> {
 }
 
 impl Contents {
+    /// What a table's `file` has now, as version 0. It is empty if the table has no file.
+    pub fn of_file(table: &ReferenceTable) -> Result<Self> {
+        let mut version = TableVersion::default();
+        if let Some(path) = &table.file {
+            TableFile::at(path)?.read(&table.key, &mut |key, row| version.rows.put(key, row))?;
+        }
+        Ok(Self { version: Arc::new(version), ..Self::default() })
+    }
+
     /// How many changes the table has had.
     pub fn number(&self) -> u64 {
         self.version.number

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use weir_schemas::config::{Config, ReferenceTable};
 use weir_schemas::error::closest;
-use weir_schemas::reference::{TableSet, TableVersion};
+use weir_schemas::reference::TableSet;
 use weir_schemas::time::zone;
 use weir_schemas::{Error, Result};
 use weir_store::Store;
@@ -31,7 +31,7 @@ pub use self::file::TableFile;
 pub use self::follower::{Current, Follower};
 pub use self::history::History;
 use self::log::Log;
-pub use self::row::row_of;
+pub use self::row::{lifetime, row_of};
 pub(crate) use self::watcher::Watcher;
 
 /// Every table as it is now, without the rows that have expired. It writes nothing.
@@ -50,15 +50,8 @@ pub fn read(store: &dyn Store, name: &str) -> Result<Contents> {
 
 /// The tables that have a `file`, as it is now, with no store. The others are empty.
 pub fn of_files(config: &Config) -> Result<TableSet> {
-    let mut tables = TableSet::default();
-    for table in config.tables.values() {
-        let mut version = TableVersion::default();
-        if let Some(path) = &table.file {
-            TableFile::at(path)?.read(&table.key, &mut |key, row| version.rows.put(key, row))?;
-        }
-        tables.0.push(Arc::new(version));
-    }
-    Ok(tables)
+    let tables = config.tables.values().map(|table| Ok(Contents::of_file(table)?.version));
+    Ok(TableSet(tables.collect::<Result<_>>()?))
 }
 
 /// A table's place in the configuration, and its settings.

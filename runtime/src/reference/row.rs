@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
+use weir_schemas::Millis;
 use weir_schemas::json::{self, Object};
+use weir_schemas::time::span::Span;
 
 /// As for the key of an aggregation.
 const MAX_KEY_BYTES: usize = 1024;
@@ -15,6 +17,14 @@ pub fn row_of(key_column: &str, json: &str) -> Result<(String, String), String> 
     let key = key_in(&row, key_column)?.ok_or_else(|| format!("the row has no `{key_column}`, which is its key"))?;
     check(&key, &row)?;
     Ok((key.into_owned(), row.into_owned()))
+}
+
+/// Reads how long a row is to last, such as `24h`.
+pub fn lifetime(text: &str) -> Result<Millis, String> {
+    match text.parse::<Span>()?.millis() {
+        ..=0 => Err("a row must last for longer than 0s".into()),
+        millis => Ok(millis),
+    }
 }
 
 /// The row to store under a key that is given beside it. The key's column is added if the object lacks it.

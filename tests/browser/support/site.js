@@ -40,6 +40,7 @@ const SETTINGS = {
     { name: "10m", size: "10m" },
     { name: "by_ip", size: "10m", types: ["login"], key: "location.ipAddress" },
   ],
+  tables: { blocked: { key: "card" } },
   joins: [{ name: "paid", left: "order", right: "receipt", key: "principal", between: ["0s", "5m"], unmatched: true }],
 };
 

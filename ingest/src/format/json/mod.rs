@@ -117,6 +117,11 @@ impl<R: Read> Splitter<R> {
         Position { offset: self.text.offset, digest: self.text.digest() & !1 | u128::from(self.in_array) }
     }
 
+    /// Whether an array of records has begun and not ended.
+    pub fn is_in_array(&self) -> bool {
+        self.in_array
+    }
+
     /// Moves to a position without cutting records, and says whether the text up to it is the same as it was then.
     pub fn resume(&mut self, position: Position) -> bool {
         (self.in_array, self.is_at_start) = (position.digest & 1 == 1, position.offset == 0);
