@@ -256,6 +256,14 @@ impl App {
 
     /// Blocks the first time, unless a run of this process has the tables.
     pub fn table_follower(&self) -> Result<Arc<Follower>> {
+        // To read them beside the run would take their memory twice.
+        let deadline = Instant::now() + QUEUE_TIMEOUT;
+        while self.run.as_ref().is_some_and(|run| run.is_loading_tables()) {
+            if Instant::now() >= deadline {
+                return Err(Error::unavailable("weir is starting, and still reads its tables").hint("try again"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
         let _opening = self.opening_tables.lock();
         if let Some(follower) = self.known_table_follower() {
             return Ok(follower);

@@ -150,6 +150,9 @@ impl Contents {
     }
 
     fn take(&mut self, log: Log<'_>, version: u64, record: &Record) -> Result<()> {
+        if record.replaces && self.version.rows.is_empty() {
+            Arc::make_mut(&mut self.version).rows = TableRows::with_capacity(record.bytes as usize);
+        }
         log.edits(record, &mut |edit| self.apply(edit))?;
         Arc::make_mut(&mut self.version).number = version;
         self.opening_cost += record.bytes + RECORD_COST;

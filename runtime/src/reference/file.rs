@@ -13,8 +13,10 @@ use weir_schemas::{Error, Result};
 
 use super::row;
 
-const MAX_ROWS: usize = 10_000_000;
+const MAX_ROWS: u64 = 10_000_000;
 const MAX_TABLE_BYTES: usize = 1 << 30;
+/// Into how many lists the keys of a file are divided.
+const KEY_LISTS: usize = 256;
 
 /// A file's time of change and length, if it exists.
 pub(super) type Stamp = Option<(SystemTime, u64)>;
@@ -38,8 +40,9 @@ enum Origin {
 /// The keys that a text has. It keeps only their hashes, so a load needs no second copy of the table.
 pub(super) struct Keys {
     hasher: RandomState,
-    /// Sorted.
-    seen: Vec<Seen>,
+    /// Each is sorted. One list would leave as much freed memory behind as it took, by growing.
+    seen: Vec<Vec<Seen>>,
+    rows: u64,
     /// How many rows are the same as an earlier one.
     pub repeats: u64,
 }
@@ -53,11 +56,12 @@ struct Seen {
 
 impl Keys {
     pub fn count(&self) -> u64 {
-        self.seen.len() as u64 - self.repeats
+        self.rows - self.repeats
     }
 
     pub fn contains(&self, key: &str) -> bool {
-        self.seen.binary_search_by_key(&self.hasher.hash_one(key), |seen| seen.key).is_ok()
+        let hash = self.hasher.hash_one(key);
+        self.seen[hash as usize % KEY_LISTS].binary_search_by_key(&hash, |seen| seen.key).is_ok()
     }
 }
 
@@ -88,13 +92,20 @@ impl TableFile {
 
     /// Visits each key with its row. What was visited counts only if this succeeds.
     pub(super) fn read(&self, key_column: &str, visit: &mut dyn FnMut(&str, &str)) -> Result<Keys> {
-        let (hasher, mut seen, mut bytes) = (RandomState::default(), Vec::new(), 0);
+        let (hasher, mut seen) = (RandomState::default(), vec![Vec::new(); KEY_LISTS]);
+        let (mut rows, mut bytes) = (0, 0);
         let outcome = self.each_row(key_column, &mut |line, key, row| {
             bytes += key.len() + row.len();
-            if seen.len() == MAX_ROWS || bytes > MAX_TABLE_BYTES {
+            rows += 1;
+            if rows > MAX_ROWS || bytes > MAX_TABLE_BYTES {
                 return Err(too_large(&self.name));
             }
-            seen.push(Seen { key: hasher.hash_one(key), line: line as u32, row: hasher.hash_one(row) as u32 });
+            let hash = hasher.hash_one(key);
+            seen[hash as usize % KEY_LISTS].push(Seen {
+                key: hash,
+                line: line as u32,
+                row: hasher.hash_one(row) as u32,
+            });
             visit(key, row);
             Ok(())
         });
@@ -103,9 +114,11 @@ impl TableFile {
                 .hint("write it under another name, and rename it when it is whole"));
         }
         outcome?;
-        seen.sort_unstable();
+        for list in &mut seen {
+            list.sort_unstable();
+        }
         let mut repeats = 0;
-        for pair in seen.windows(2).filter(|pair| pair[0].key == pair[1].key) {
+        for pair in seen.iter().flat_map(|list| list.windows(2)).filter(|pair| pair[0].key == pair[1].key) {
             if pair[0].row != pair[1].row {
                 return Err(self.conflict(key_column, &hasher, pair[0], pair[1]));
             }
@@ -114,7 +127,7 @@ impl TableFile {
         if repeats > 0 {
             tracing::warn!("{} repeats {repeats} of its rows; each key is kept once", self.name);
         }
-        Ok(Keys { hasher, seen, repeats })
+        Ok(Keys { hasher, seen, rows, repeats })
     }
 
     /// Reads the text again, for the key of which only the hash was kept.

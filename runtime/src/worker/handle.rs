@@ -86,6 +86,7 @@ pub struct Handle {
     tables: Arc<Current>,
     /// Weak, as the store is.
     table_follower: RwLock<Weak<Follower>>,
+    loading_tables: AtomicBool,
     standing_by: AtomicBool,
     noting: Noting,
 }
@@ -184,6 +185,11 @@ impl Handle {
         }
     }
 
+    /// Whether the run is reading its reference tables, as it starts.
+    pub fn is_loading_tables(&self) -> bool {
+        self.loading_tables.load(Ordering::Acquire)
+    }
+
     /// What keeps the run's reference tables current, while it has them.
     pub fn table_follower(&self) -> Option<Arc<Follower>> {
         self.table_follower.read().upgrade()
@@ -268,6 +274,10 @@ impl Handle {
 
     pub(crate) fn current_tables(&self) -> Arc<Current> {
         self.tables.clone()
+    }
+
+    pub(crate) fn set_loading_tables(&self, loading: bool) {
+        self.loading_tables.store(loading, Ordering::Release);
     }
 
     pub(crate) fn set_table_follower(&self, follower: &Arc<Follower>) {

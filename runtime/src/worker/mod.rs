@@ -74,9 +74,13 @@ pub(crate) fn watch_workflows(
 /// Loads the reference tables and their files, and from then on keeps `handle` up to date with both.
 pub(crate) fn watch_tables(config: &Arc<Config>, store: &RetryingStore, handle: &Handle) -> Result<reference::Watcher> {
     let follower = Arc::new(Follower::new(store.plain().clone(), config.clone(), handle.current_tables()));
-    let watcher = reference::Watcher::start(&follower, store)?;
-    handle.set_table_follower(&follower);
-    Ok(watcher)
+    handle.set_loading_tables(true);
+    let watcher = reference::Watcher::start(&follower, store);
+    if watcher.is_ok() {
+        handle.set_table_follower(&follower);
+    }
+    handle.set_loading_tables(false);
+    watcher
 }
 
 pub(crate) fn warn_of_outdated_rows(config: &Config, options: &Options, snapshot: &Snapshot) {

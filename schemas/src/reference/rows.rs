@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 
 const BUCKETS: usize = 256;
 
-/// Keys with their rows, each a JSON object. A row takes its text and its key's, and about 25 bytes more.
+/// Keys with their rows, each a JSON object. A row takes its text and its key's, and about 12 bytes more.
 #[derive(Clone)]
 pub struct TableRows {
     buckets: Vec<Layers>,
@@ -30,50 +30,83 @@ struct Layers {
 
 #[derive(Clone, Default)]
 struct Bucket {
-    /// Each key, and then its row.
+    /// For each row: the lengths of its key and its text, and then those two.
     text: String,
     slots: HashTable<Slot>,
     /// How much of the text belongs to rows that were replaced or removed.
     garbage: usize,
 }
 
+/// Where a row starts in its bucket's text. The lengths are in the text, since half of all slots may be empty.
 #[derive(Clone, Copy)]
-struct Slot {
-    start: u32,
-    key: u32,
-    row: u32,
+struct Slot(u32);
+
+/// A length is written in ASCII, six bits to a byte from the lowest. This bit says that another byte follows.
+const MORE: u8 = 0x40;
+
+fn push_length(text: &mut String, mut length: usize) {
+    while length >= usize::from(MORE) {
+        text.push(char::from((length as u8 % MORE) | MORE));
+        length /= usize::from(MORE);
+    }
+    text.push(char::from(length as u8));
 }
 
+#[inline]
+fn read_length(text: &str, at: &mut usize) -> usize {
+    let (mut length, mut unit) = (0, 1);
+    loop {
+        let byte = text.as_bytes()[*at];
+        *at += 1;
+        length += usize::from(byte % MORE) * unit;
+        if byte < MORE {
+            return length;
+        }
+        unit *= usize::from(MORE);
+    }
+}
+
+/// What the lengths of a short key and row take.
+const LENGTH_BYTES: usize = 2;
+
 impl Slot {
-    fn key(self, text: &str) -> &str {
-        &text[self.start as usize..][..self.key as usize]
+    /// The key, and the row.
+    #[inline]
+    fn read(self, text: &str) -> (&str, &str) {
+        let mut at = self.0 as usize;
+        let key = read_length(text, &mut at);
+        let row = read_length(text, &mut at);
+        text[at..at + key + row].split_at(key)
     }
 
-    fn row(self, text: &str) -> &str {
-        &text[(self.start + self.key) as usize..][..self.row as usize]
+    #[inline]
+    fn key(self, text: &str) -> &str {
+        self.read(text).0
     }
 
     fn append(text: &mut String, key: &str, row: &str) -> Self {
         let start = text.len();
         // Growing by an eighth keeps the unused part small.
-        if text.capacity() - start < key.len() + row.len() {
-            text.reserve_exact(key.len() + row.len() + start / 8);
+        let needed = key.len() + row.len() + 4 * LENGTH_BYTES;
+        if text.capacity() - start < needed {
+            text.reserve_exact(needed + start / 8);
         }
+        push_length(text, key.len());
+        push_length(text, row.len());
         text.push_str(key);
         text.push_str(row);
-        assert!(u32::try_from(text.len()).is_ok(), "a table is far below a terabyte");
-        Self { start: start as u32, key: key.len() as u32, row: row.len() as u32 }
+        Self(u32::try_from(start).expect("a table is far below a terabyte"))
     }
 }
 
 impl Bucket {
     #[inline]
     fn get(&self, hash: u64, key: &str) -> Option<&str> {
-        self.slots.find(hash, |slot| slot.key(&self.text) == key).map(|slot| slot.row(&self.text))
+        self.slots.find(hash, |slot| slot.key(&self.text) == key).map(|slot| slot.read(&self.text).1)
     }
 
     fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.slots.iter().map(|slot| (slot.key(&self.text), slot.row(&self.text)))
+        self.slots.iter().map(|slot| slot.read(&self.text))
     }
 
     fn put(&mut self, hasher: &RandomState, hash: u64, key: &str, row: &str) {
@@ -85,11 +118,13 @@ impl Bucket {
     fn remove(&mut self, hash: u64, key: &str) {
         let Ok(found) = self.slots.find_entry(hash, |slot| slot.key(&self.text) == key) else { return };
         let (slot, _) = found.remove();
-        self.garbage += (slot.key + slot.row) as usize;
+        let (key, row) = slot.read(&self.text);
+        self.garbage += key.len() + row.len() + LENGTH_BYTES;
         if self.garbage > self.text.len() / 8 {
-            let mut text = String::with_capacity(self.text.len() - self.garbage);
+            let mut text = String::with_capacity(self.text.len() - self.garbage + 4 * LENGTH_BYTES);
             for slot in &mut self.slots {
-                *slot = Slot::append(&mut text, slot.key(&self.text), slot.row(&self.text));
+                let (key, row) = slot.read(&self.text);
+                *slot = Slot::append(&mut text, key, row);
             }
             self.text = text;
             self.garbage = 0;
@@ -116,10 +151,10 @@ impl Layers {
 
     /// Makes one bucket of the two, which no clone shares.
     fn merge(&mut self, hasher: &RandomState) {
-        let (mut rows, mut bytes) = (0, 0);
+        let (mut rows, mut bytes) = (0, 4 * LENGTH_BYTES);
         for (key, row) in self.iter(hasher) {
             rows += 1;
-            bytes += key.len() + row.len();
+            bytes += key.len() + row.len() + LENGTH_BYTES;
         }
         let mut merged =
             Bucket { text: String::with_capacity(bytes), slots: HashTable::with_capacity(rows), garbage: 0 };
@@ -136,6 +171,16 @@ fn bucket_of(hash: u64) -> usize {
 }
 
 impl TableRows {
+    /// No rows, and room for this many bytes of keys and rows. A large table that grows into its room bit by bit leaves
+    /// much freed memory behind, which the process keeps.
+    pub fn with_capacity(text_bytes: usize) -> Self {
+        let mut rows = Self::default();
+        for layers in &mut rows.buckets {
+            Arc::make_mut(&mut layers.base).text.reserve_exact(text_bytes / BUCKETS * 9 / 8);
+        }
+        rows
+    }
+
     /// The row of a key.
     #[inline]
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -232,10 +277,14 @@ mod tests {
             }
         }
         rows.remove("7");
+        let (long_key, long_row) = ("é".repeat(32), "r".repeat(70_000));
+        let mut long = TableRows::with_capacity(1000);
+        long.put(&long_key, &long_row);
+        assert_eq!(long.get(&long_key), Some(&*long_row));
         assert_eq!((first.get("7"), rows.get("7"), rows.get("8")), (Some(r#"{"n":0}"#), None, Some(r#"{"n":9}"#)));
         assert_eq!((first.len(), rows.iter().count()), (5000, 4999));
         let held: usize = rows.buckets.iter().map(|layers| layers.base.text.len()).sum();
-        assert!(held < first.text_bytes() * 5 / 4, "{held}");
+        assert!(held < (first.text_bytes() + 5000 * LENGTH_BYTES) * 5 / 4, "{held}");
     }
 
     #[test]
