@@ -1,4 +1,4 @@
-//! A simulated fleet: boilers, gates, logins, ad clicks and orders, with incidents that recur every two hours.
+//! A simulated fleet: boilers, gates, logins, ad clicks, orders and cards, with incidents that recur within two hours.
 //!
 //! What it sends is a function of the clock alone, so history and live events are one stream, and a demo that is
 //! started again goes on where it stopped.
@@ -18,6 +18,9 @@ const GATES: i64 = 6;
 /// The first boilers overheat in turn, by this much. The last two of these stay just under the example's limit.
 const OVERHEATING: [f64; 6] = [28.0, 19.0, 24.0, 18.5, 11.5, 11.0];
 const USERS: [&str; 6] = ["ann", "bob", "chen", "dora", "emeka", "farah"];
+const CARDS: [&str; 5] = ["card-1001", "card-1002", "card-1003", "card-1004", "card-1005"];
+/// The example's block list has this card.
+const STOLEN_CARD: &str = "card-4004";
 const CAMPAIGNS: [(&str, &str); 3] = [("acme", "summer"), ("globex", "launch"), ("initech", "winter")];
 const PLACES: [[&str; 3]; 3] =
     [["US", "California", "Mountain View"], ["DE", "Hessen", "Frankfurt am Main"], ["CN", "Guangdong", "Shenzhen"]];
@@ -26,7 +29,8 @@ const PLACES: [[&str; 3]; 3] =
 pub fn records(now: Second) -> Vec<String> {
     let boiler = reading(now % BOILERS, now);
     let events = [Some(boiler), heartbeat(now), login(now), attack(now), click(now), order(now), payment(now)];
-    let events = events.into_iter().chain([straggler(now)]).flatten().map(|mut event| {
+    let more = [straggler(now), takeover(now), card_payment(now)];
+    let events = events.into_iter().chain(more).flatten().map(|mut event| {
         event["observedTime"] = (now * 1000 + 999).into();
         event.to_string()
     });
@@ -105,6 +109,27 @@ fn attack(now: Second) -> Option<Value> {
         .then(|| attempt(pick(&USERS, "victim", now), &address, now, true))
 }
 
+/// Every half hour, someone guesses a password, changes it and moves money.
+fn takeover(now: Second) -> Option<Value> {
+    const EVERY: Second = 30 * MINUTE;
+    let account = format!("account-{}", 1 + now / EVERY % 8);
+    let amount = || cents(1500.0 + 3000.0 * chance("loot", now));
+    match now % EVERY {
+        301 | 321 | 341 => Some(attempt(&account, "192.0.2.44", now, true)),
+        361 => Some(attempt(&account, "192.0.2.44", now, false)),
+        421 => Some(event("password_change", &account, now, json!({}))),
+        541 => Some(event("transfer", &account, now, json!({"amount": amount()}))),
+        _ => None,
+    }
+}
+
+/// A card pays every half minute. Every 40 minutes, the stolen one is tried three times.
+fn card_payment(now: Second) -> Option<Value> {
+    let card = if now % (40 * MINUTE) < 90 { STOLEN_CARD } else { pick(&CARDS, "card", now) };
+    let body = || json!({"card": card, "amount": cents(5.0 + 120.0 * chance("price", now))});
+    (now % 30 == 11).then(|| event("card_payment", pick(&["shop-1", "shop-2"], "shop", now), now, body()))
+}
+
 fn click(now: Second) -> Option<Value> {
     let (advertiser, campaign) = CAMPAIGNS[(now / 10) as usize % CAMPAIGNS.len()];
     let bidding_war = campaign == "summer" && minutes_since(50, now) < 12.0;
@@ -163,7 +188,7 @@ mod tests {
                 };
             }
         }
-        assert_eq!(types.len(), 6);
+        assert_eq!(types.len(), 9);
         assert_eq!(Vec::from_iter(reasons), ["bad_time", "future", "invalid_event", "invalid_json"]);
     }
 }

@@ -18,6 +18,7 @@ use weir_store::Access;
 
 use crate::checkpoint::Manifest;
 use crate::checkpoint::topology::MAIN;
+use crate::reference::{self, Editor, TableFile};
 use crate::registry::Registry;
 use crate::worker::{Handle, Submission};
 
@@ -28,13 +29,17 @@ const HISTORY: Millis = 240 * MINUTE;
 const STRIDE: i64 = 3600;
 const PAUSE: Duration = Duration::from_millis(100);
 
-const WORKFLOWS: [&str; 5] = [
+const WORKFLOWS: [&str; 7] = [
     include_str!("../../../../examples/boiler/workflows/overheat.yaml"),
     include_str!("../../../../examples/failed-logins/workflows/guessing.yaml"),
     include_str!("../../../../examples/campaign-spend/workflows/overspend.yaml"),
     include_str!("../../../../examples/unpaid-orders/workflows/unpaid.yaml"),
     include_str!("../../../../examples/silent-device/workflows/silent.yaml"),
+    include_str!("../../../../examples/account-takeover/workflows/takeover.yaml"),
+    include_str!("../../../../examples/block-list/workflows/blocked.yaml"),
 ];
+/// The first rows of the table `blocked`. It follows no file here, so that the console can change it.
+const BLOCKED: &str = include_str!("../../../../examples/block-list/blocked.csv");
 
 /// A folder that is set up for the demo, and the fleet that feeds it.
 pub struct Demo {
@@ -44,12 +49,14 @@ pub struct Demo {
 }
 
 impl Demo {
-    /// Sets up `data` with the demo's settings and workflows, or takes up an earlier demo in it.
+    /// Sets up `data` with the demo's settings, table and workflows, or takes up an earlier demo in it.
     pub fn prepare(data: &Path) -> Result<(Self, Config)> {
         let config = Config::load(Some(&write_settings(data)?))?;
         let store = weir_store::open(&config, data, Access::Own)?;
         let registry = Registry::new(store.clone(), Arc::new(config.clone()));
         if registry.list()?.is_empty() {
+            let rows = TableFile::of_stream("blocked.csv", BLOCKED.as_bytes())?;
+            Editor::new(&config, "blocked")?.load(&*store, &rows, reference::read(&*store, "blocked")?)?;
             let parse = |text| Workflow::parse("example", without_files(text), None, &config);
             registry.publish_all(&WORKFLOWS.into_iter().map(parse).collect::<Result<Vec<_>>>()?)?;
         }
@@ -125,6 +132,7 @@ mod tests {
         Demo::prepare(&data).unwrap();
         let (_, config) = Demo::prepare(&data).unwrap();
         let store = weir_store::open(&config, &data, Access::Own).unwrap();
+        assert_eq!(reference::read(&*store, "blocked").unwrap().count(), 2);
         assert_eq!(Registry::new(store, Arc::new(config)).list().unwrap().len(), WORKFLOWS.len());
 
         let refusal = Demo::prepare(folder.path()).err().unwrap();

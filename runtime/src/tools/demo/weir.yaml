@@ -1,8 +1,12 @@
-# The settings of `weir demo`: those of all the examples together.
+# The settings of `weir demo`: those of its examples together.
 values:
   ad_click: body.cost
+  card_payment: body.amount
   heartbeat: body.battery
   order: body.amount
+  transfer: body.amount
+tables:
+  blocked: {key: card}
 time:
   refresh: 2s
 aggregations:
@@ -21,6 +25,10 @@ aggregations:
     slide: 1m
     types: [ad_click]
     key: [principal, body.campaign]
+  - name: card_1m
+    size: 1m
+    types: [card_payment]
+    key: [body.card]
 joins:
   - name: settled
     left: order

@@ -1,0 +1,3 @@
+# yaml-language-server: $schema=../../schemas/weir.schema.json
+values:
+  transfer: body.amount
