@@ -84,6 +84,58 @@ fn silent_device() {
 }
 
 #[test]
+fn checkout() {
+    let expected = ["12:03 firing: card-2 made 5 payments for 25 in ten minutes"];
+    assert_eq!(alerts_of("checkout"), expected);
+}
+
+#[test]
+fn unusual_spend() {
+    let expected = ["10:00 resolved: ann spent 75 today against a usual 20, now on the new laptop-7"];
+    assert_eq!(alerts_of("unusual-spend"), expected);
+}
+
+#[test]
+fn account_takeover() {
+    let expected = ["09:05 resolved: ann moved 2500 after 3 failed logins and a new password"];
+    assert_eq!(alerts_of("account-takeover"), expected);
+}
+
+#[test]
+fn impossible_travel() {
+    let expected = ["09:30 resolved: ann logged in from London, and 90 minutes later from Singapore, 10848 km away"];
+    assert_eq!(alerts_of("impossible-travel"), expected);
+}
+
+#[test]
+fn block_list() {
+    let expected = ["14:01 resolved: card-4004 is blocked as stolen, and was tried for 120 in 24 hours"];
+    assert_eq!(alerts_of("block-list"), expected);
+}
+
+#[test]
+fn meter_reset() {
+    let expected = ["02:00 firing: meter-1 used 14 kWh in an hour"];
+    assert_eq!(alerts_of("meter-reset"), expected);
+}
+
+#[test]
+fn low_traffic() {
+    let expected = ["10:20 resolved: shop-1 has had too few orders for 20 minutes, and 0 in the last ten"];
+    assert_eq!(alerts_of("low-traffic"), expected);
+}
+
+#[test]
+fn warning_then_critical() {
+    let session = Session::new("examples/warning-then-critical");
+    session.exits(0, &["workflow", "test"]);
+    session.exits(0, &["run", "events.jsonl"]);
+    let level = |alert: &Json| json!([alert["principals"], alert["severity"]]);
+    let levels: Json = session.exits(0, &["alerts"]).iter().map(level).collect();
+    assert_eq!(levels, json!([["rack-1", "critical"], ["rack-2", "warning"]]));
+}
+
+#[test]
 fn an_edit_is_tested_published_rolled_back_and_disabled() {
     let session = Session::new("examples/silent-device");
     let states = || session.exits(0, &["workflow", "list"]).iter().map(|each| each["state"].clone()).collect::<Json>();
