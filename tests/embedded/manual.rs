@@ -56,6 +56,26 @@ fn add_an_aggregation() {
 }
 
 #[test]
+fn decide_at_checkout() {
+    follow("docs/guides/decide-at-checkout.md");
+}
+
+#[test]
+fn catch_a_sequence() {
+    follow("docs/guides/catch-a-sequence.md");
+}
+
+#[test]
+fn use_a_block_list() {
+    follow("docs/guides/use-a-block-list.md");
+}
+
+#[test]
+fn watch_meters_and_levels() {
+    follow("docs/guides/watch-meters-and-levels.md");
+}
+
+#[test]
 fn back_up_and_restore_a_stopped_store() {
     follow_until("docs/guides/back-up-and-restore.md", "Back up during a run");
 }
