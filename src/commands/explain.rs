@@ -98,7 +98,13 @@ fn lines(explanation: &Explanation, config: &Config) -> Vec<String> {
             .extend(step.get("absentUntil").map(|time| format!("  {name}: no such {event_type} until {}", when(time))));
     }
     for (name, read) in trace["reads"].as_object().into_iter().flatten() {
-        lines.push(format!("  read {name}: {}", members(read)));
+        let mut read = read.clone();
+        for field in ["windowStart", "windowEnd", "asOf"] {
+            if let Some(time) = read.get_mut(field) {
+                *time = when(time).into();
+            }
+        }
+        lines.push(format!("  read {name}: {}", members(&read)));
     }
     for (table, rows) in trace["tables"].as_object().into_iter().flatten() {
         for (key, row) in rows.as_object().into_iter().flatten() {

@@ -121,7 +121,7 @@ fn a_sink_gets_the_end_of_what_it_got_the_start_or_a_rise_of() {
         .map(|(severity, it)| json!({"webhook": {"url": it.url}, "severity": severity, "max_age": "36500d"}));
     let job = Job::embedded(json!({"notify": sinks.collect::<Vec<_>>()}));
     job.workflow(
-        "rules: {hot: avg > 30}, alert: {escalate: [{severity: critical, when: avg > 40}, {severity: fatal, when: avg > 90}]}",
+        "rules: {hot: avg > 30}, alert: {message: '{avg}', escalate: [{severity: critical, when: avg > 40}, {severity: fatal, when: avg > 90}]}",
     );
     let events =
         (0..).zip([35, 45, 35, 45, 20]).map(|(n, value)| format!("{}\n", event(at(10 * n), "a", json!(value))));
@@ -135,6 +135,7 @@ fn a_sink_gets_the_end_of_what_it_got_the_start_or_a_rise_of() {
     run.ends();
     assert!(receivers.iter().all(|(_, receiver)| receiver.is_quiet()));
     assert_eq!((job.select("severity", ALERTS), &job.counts()["alerts"]), (json!([["critical"]]), &json!(1)));
+    assert_eq!(job.select("message", ALERTS), json!([["45"]]));
     assert!(explain(&job, 0).contains("It rose to critical at 2025-03-01T10:10:00"));
 }
 
@@ -161,6 +162,14 @@ fn a_period_of_a_meter_is_recomputed_from_the_reading_before_it() {
     }
     assert_eq!(job.select("used", DWS), json!([[0.0], [10.0], [20.0]]));
     job.text(&["verify", "--from", "2025-03-01T19:00:00Z"]);
+}
+
+#[test]
+fn a_run_tells_of_events_that_lack_the_key() {
+    let job = Job::embedded(json!({}));
+    job.workflow("evaluate: on_event, key: body.card, rules: {a: true}, alert: {}");
+    job.write("in.jsonl", &event(TEN, "a", json!({"value": 1})).to_string());
+    assert!(job.text(&["run", "in.jsonl"]).contains("an event has no `body.card`"));
 }
 
 #[test]

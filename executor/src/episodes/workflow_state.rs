@@ -208,10 +208,12 @@ impl WorkflowState {
     }
 
     /// Announces the rise of a firing episode, if `level` is one. `time` is that of its window or event.
-    pub fn escalate(&mut self, name: &str, level: Level, time: Millis, output: &mut Output) {
-        if let Some((place, cause)) = self.reached(level, time, output)
+    pub fn escalate(&mut self, name: &str, mut level: Level, time: Millis, output: &mut Output) {
+        let message = std::mem::take(&mut level.message);
+        if let Some((place, mut cause)) = self.reached(level, time, output)
             && let Some(mut alert) = self.memory.episodes.remove(name)
         {
+            cause["earlierMessage"] = std::mem::replace(&mut alert.message, message).into();
             alert.raise(&self.alerting.settings.escalate[place].severity, cause);
             fit(&mut alert);
             self.open(name, *alert, output);

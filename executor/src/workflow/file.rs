@@ -304,6 +304,9 @@ pub struct Expected {
     /// When the events end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
+    /// The highest that it reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<String>,
     /// Its whole message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,

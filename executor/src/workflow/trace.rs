@@ -35,6 +35,8 @@ pub(crate) struct Level {
     /// Its place, and the values that it read.
     pub reached: Option<(usize, Json)>,
     pub errors: Vec<String>,
+    /// For a rise: the message, as these facts fill it in.
+    pub message: String,
 }
 
 impl Facts<'_> {
@@ -60,7 +62,11 @@ impl Facts<'_> {
     /// The level of `escalate` that these facts reach, if it is above `current`.
     pub fn level(&self, alerting: &Alerting, current: Option<usize>) -> Level {
         let (_, run) = self.with_env(&[], |env| self.workflow.flow.run(env, false));
-        self.level_with(alerting, current, &run.outputs)
+        let mut level = self.level_with(alerting, current, &run.outputs);
+        if level.reached.is_some() {
+            level.message = self.with_env(&run.outputs, |env| alerting.message.render(env));
+        }
+        level
     }
 
     fn level_with(&self, alerting: &Alerting, current: Option<usize>, outputs: &Outputs) -> Level {

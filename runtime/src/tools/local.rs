@@ -44,12 +44,12 @@ impl LocalRunner {
     }
 
     /// Ends the file. Gives each episode as it ended up, in the order of their windows.
-    pub fn end(mut self) -> Result<Vec<Alert>> {
+    pub fn end(&mut self) -> Result<Vec<Alert>> {
         self.finish([])?;
         self.has_ended = true;
         self.finish([Step::End])?;
         self.commit()?;
-        Ok(self.alerts.into_values().collect())
+        Ok(std::mem::take(&mut self.alerts).into_values().collect())
     }
 
     /// Frees the DWS rows that no workflow can read again.

@@ -115,7 +115,9 @@ fn remarks(report: &Report, config: &Config, common: &Common) -> Vec<String> {
             reasons.join(", ")
         ));
     }
-    notes.extend(valueless(report));
+    if !config.aggregations.is_empty() {
+        notes.extend(valueless(report));
+    }
     if let Some(windows) = &remarks.unjudged_windows {
         let (from, to) = (iso(windows.start, config.offset()), iso(windows.end, config.offset()));
         let rows = match config.time.too_late {

@@ -16,6 +16,8 @@ struct Running {
     slot: Slot,
     workflow: Arc<Workflow>,
     event_type: String,
+    /// What is noted of an event that lacks its key.
+    keyless: String,
 }
 
 /// An event whose judging by one workflow waits for the store.
@@ -41,8 +43,14 @@ impl EventOperator {
     pub fn set_workflows(&mut self, executor: &Executor) {
         self.running.clear();
         for (slot, workflow) in executor.alerting() {
-            if let Subject::Events { event_type, .. } = workflow.subject() {
-                self.running.push(Running { slot, workflow: workflow.clone(), event_type: event_type.clone() });
+            if let Subject::Events { event_type, key } = workflow.subject() {
+                let keyless = format!("an event has no `{key}`, so it shares an episode with all others that lack it");
+                self.running.push(Running {
+                    slot,
+                    workflow: workflow.clone(),
+                    event_type: event_type.clone(),
+                    keyless,
+                });
             }
         }
     }
@@ -133,7 +141,12 @@ impl Operator for EventOperator {
             }
             if let Err(cause) = keyed {
                 context.executor.note_error(running.workflow.id(), 1, &cause);
-            } else if !running.judge(event, &self.key, watermark, others, context) {
+                continue;
+            }
+            if self.key.is_empty() {
+                context.executor.note_error(running.workflow.id(), 1, &running.keyless);
+            }
+            if !running.judge(event, &self.key, watermark, others, context) {
                 self.unjudged.push(Unjudged { place, event: event.clone(), key: self.key.clone(), watermark });
             }
         }

@@ -24,8 +24,8 @@ use weir_schemas::{Error, Millis, Result};
 use self::decisions::Asker;
 use super::local::LocalRunner;
 use crate::reference;
-use crate::task::Step;
 use crate::task::driver::Driver;
+use crate::task::{Diagnostics, Step, Task};
 
 const CHUNK: usize = 64 << 10;
 
@@ -45,14 +45,17 @@ pub struct Outcome {
     /// A line for each decision that was not as expected.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<String>,
+    /// If it failed: the expression errors, which may be why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
 }
 
 impl Outcome {
-    /// A line for each alert that is missing or unexpected, and for each wrong decision.
+    /// A line for each alert that is missing or unexpected, each wrong decision, and each kind of error.
     pub fn problems(&self) -> Vec<String> {
         let missing = self.missing.iter().map(|alert| format!("expected, not raised: {}", json!(alert)));
         let unexpected = self.unexpected.iter().map(|alert| format!("raised, not expected: {}", json!(alert)));
-        missing.chain(unexpected).chain(self.decisions.iter().cloned()).collect()
+        missing.chain(unexpected).chain(self.decisions.iter().chain(&self.errors).cloned()).collect()
     }
 }
 
@@ -71,6 +74,7 @@ pub fn run(workflow: &Workflow, config: &Config) -> Result<Vec<Outcome>> {
         let expected = test.alerts.iter().map(|each| normalised(each, config.offset())).collect::<Result<_>>()?;
         let (missing, unexpected) = unpaired(expected, raised);
         let passed = missing.is_empty() && unexpected.is_empty() && decisions.is_empty();
+        let errors = if passed { Vec::new() } else { errors_of(runner.task()) };
         Ok(Outcome {
             workflow: workflow.name().into(),
             test: test.name.clone(),
@@ -101,6 +105,16 @@ fn open(events: &TestEvents, folder: Option<&Path>) -> Result<Reader> {
         }
     };
     Reader::new(&name, input, CHUNK, false)
+}
+
+fn errors_of(task: &Task) -> Vec<String> {
+    let Diagnostics { faults, workflow_errors, .. } = task.diagnostics();
+    let of_settings = faults.into_iter().map(|(place, errors)| (errors.count, format!("{place}: {}", errors.example)));
+    let of_workflow = workflow_errors.into_iter().map(|errors| (errors.count, errors.example));
+    of_settings
+        .chain(of_workflow)
+        .map(|(count, example)| format!("expression errors: {count}, such as: {example}"))
+        .collect()
 }
 
 /// The test's own rows, and else those of each table's `file`.
@@ -139,6 +153,7 @@ fn describe(alert: &Alert, offset: Millis) -> Expected {
         window: Some(zone::iso(alert.window_start, offset)),
         resolved: alert.resolved_window_start.map(|start| zone::iso(start, offset)),
         state: Some(if alert.resolved_at.is_some() { State::Resolved } else { State::Firing }),
+        severity: Some(alert.severity.clone()),
         message: Some(alert.message.clone()),
         outputs: serde_json::from_str(&alert.outputs).unwrap_or_default(),
     }
