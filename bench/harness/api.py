@@ -1,17 +1,13 @@
 """The HTTP API under wrk. All runs of a case go to one weir process, which holds two windows for each key."""
 
 import json
-import re
 import shutil
-import subprocess
-import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import tools
 from .lab import START, Figures, Lab, timing
-from .process import ROOT, Failure, Row, call, cpu_seconds
+from .live import Live, running
+from .process import ROOT, Failure, Word, call, cpu_seconds
 
 CONNECTIONS = 32
 SECONDS = 5
@@ -34,45 +30,34 @@ def key_count(lab: Lab) -> int:
     return min(lab.events // 100, 10_000)
 
 
-def post(url: str, body: object) -> Row:
-    with urllib.request.urlopen(url, json.dumps(body).encode(), timeout=60) as answer:
-        return dict(json.load(answer))
-
-
 @contextmanager
-def serving(lab: Lab) -> Iterator[tuple[str, int]]:
-    """The address and the process id."""
-    with lab.embedded() as site, (site.folder / "log").open("w") as log:
-        # The windows stay open however long the case takes.
-        site.configure({"time": {"idle": "1d"}})
-        command = ["env", "WEIR_LOG=info", str(tools.weir()), "run", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(command, cwd=site.folder, stdout=log, stderr=log) as weir:
-            try:
-                while not (found := re.search(r"listening on (\S+)\n", logged := (site.folder / "log").read_text())):
-                    if weir.poll() is not None:
-                        raise Failure(f"weir did not start:\n{logged}")
-                    time.sleep(0.05)
-                api = f"{found[1]}/api/v1"
-                post(f"{api}/workflows", {"source": json.dumps(WORKFLOW)})
-                for at, value in ((START, 70), (START + WINDOW + 60_000, 90)):
-                    event = {"type": "reading", "observedTime": at, "body": value}
-                    post(f"{api}/events", [event | {"source": {"principals": [key]}} for key in range(key_count(lab))])
-                answer = post(f"{api}/workflows/1/decide", {"key": 0})
-                if (answer["result"], answer["source"]) != (True, "memory"):
-                    raise Failure(f"decide gave a wrong answer: {answer}")
-                yield found[1], weir.pid
-            finally:
-                weir.terminate()
+def serving(lab: Lab) -> Iterator[Live]:
+    with lab.embedded() as site, running(site, {}, [WORKFLOW]) as weir:
+        for at, value in ((START, 70), (START + WINDOW + 60_000, 90)):
+            event = {"type": "reading", "observedTime": at, "body": value}
+            weir.post("events", [event | {"source": {"principals": [key]}} for key in range(key_count(lab))])
+        answer = weir.post("workflows/1/decide", {"key": 0})
+        if (answer["result"], answer["source"]) != (True, "memory"):
+            raise Failure(f"decide gave a wrong answer: {answer}")
+        yield weir
 
 
-def load(lab: Lab, check: bool, path: str) -> Figures:
+def hammer(lab: Lab, weir: Live, path: str, *posting: Word) -> Figures:
+    """`posting` is what wrk.lua takes after the number of keys."""
     if not shutil.which("wrk"):
         raise Failure("wrk is missing; Debian has it in the package wrk")
-    url, pid = lab.share("api", lambda: serving(lab))
     options = ("--threads", 1, "--connections", CONNECTIONS, "--duration", SECONDS, "--script", ROOT / "bench/wrk.lua")
-    before = cpu_seconds(pid)
-    found = json.loads(call("wrk", *options, url + path, "--", key_count(lab)).splitlines()[-1])
+    before = cpu_seconds(weir.pid)
+    found = json.loads(call("wrk", *options, weir.url + path, "--", key_count(lab), *posting).splitlines()[-1])
     if found["errors"]:
         raise Failure(f"{found['errors']} requests to {path} failed")
     latencies = {name: found[name] for name in ("p50_ms", "p99_ms", "max_ms")}
-    return timing(found["requests"], found["seconds"], {"cpu": cpu_seconds(pid) - before}) | latencies
+    return timing(found["requests"], found["seconds"], {"cpu": cpu_seconds(weir.pid) - before}) | latencies
+
+
+def health(lab: Lab, check: bool) -> Figures:
+    return hammer(lab, lab.share("api", lambda: serving(lab)), "/healthz")
+
+
+def decide(lab: Lab, check: bool) -> Figures:
+    return hammer(lab, lab.share("api", lambda: serving(lab)), "/api/v1/workflows/1/decide", '{"key": "KEY"}')

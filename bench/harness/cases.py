@@ -8,6 +8,7 @@ from typing import Literal
 from . import api, brokers, cluster, inputs, trials
 from .lab import Data, Figures, Lab
 from .process import Row
+from .rules import decisions, reads, sequences, tables
 
 MONTH_SECONDS = 30 * 86_400
 
@@ -21,14 +22,19 @@ class Trial:
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a trial's figure: as it is, divided by that of `beside`, or less that of `beside`."""
+    """A bound on a trial's figure: as it is, divided by that of `beside`, or less that of `beside`.
+
+    With `less`, the figures of those two trials are first taken from those of `trial` and `beside`.
+    With no `limit`, the figure is only reported.
+    """
 
     trial: Trial
     figure: str
-    bound: Literal["at least", "at most"]
-    limit: float
+    bound: Literal["at least", "at most"] = "at most"
+    limit: float | None = None
     beside: Trial | None = None
     by: Literal["÷", "-"] = "÷"
+    less: tuple[Trial, Trial] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,12 @@ class Case:
     rounds: int
     targets: Sequence[Target]
     also: Sequence[Trial] = ()
+    needs_weir_bench: bool = True
 
     def trials(self) -> list[Trial]:
-        named = [trial for target in self.targets for trial in (target.trial, target.beside) if trial]
+        named = [
+            trial for target in self.targets for trial in (target.trial, target.beside, *(target.less or ())) if trial
+        ]
         return list(dict.fromkeys([*named, *self.also]))
 
 
@@ -161,8 +170,8 @@ def reading() -> list[Case]:
 
 
 def deciding() -> Case:
-    decide = Trial("weir, decide", partial(api.load, path="/api/v1/workflows/1/decide"))
-    health = Trial("weir, /healthz", partial(api.load, path="/healthz"))
+    decide = Trial("weir, decide", api.decide)
+    health = Trial("weir, /healthz", api.health)
     targets = [Target(decide, "rate", "at least", 0.5, health), Target(decide, "p99_ms", "at most", 5)]
     return Case("decide", "Decisions at 32 connections, beside /healthz; an event is a request", "decide", 3, targets)
 
@@ -182,6 +191,62 @@ def other_brokers() -> Case:
     return Case("brokers", "200,000 events from each other broker, beside a bare consumer", "brokers", 3, [], sides)
 
 
+def rule_case(name: str, title: str, targets: Sequence[Target], rounds: int = 3) -> Case:
+    return Case(f"rules-{name}", title, f"rules-{name}", rounds, targets, needs_weir_bench=False)
+
+
+def reading_rules() -> list[Case]:
+    three = Trial("weir, three reads", partial(reads.run, reads=reads.THREE))
+    none = Trial("weir, no workflow", partial(reads.run, reads=reads.THREE, judged=False))
+    cheap = [Target(three, "cpu_us", "at most", 1.5, none), Target(three, "cpu_us", beside=none, by="-")]
+    flat = []
+    for keys, dense in (("10,000 keys", False), ("100 keys", True)):
+        month = Trial(f"over: 30d, {keys}", partial(reads.run, reads=reads.A_MONTH, dense=dense))
+        hour = Trial(f"over: 1h, {keys}", partial(reads.run, reads=reads.AN_HOUR, dense=dense))
+        flat.append(Target(month, "cpu_us", "at most", 1.2, hour))
+    decide = Trial("decide on an event", partial(decisions.decide, record=False))
+    record = Trial("decide with record", partial(decisions.decide, record=True))
+    health = Trial("/healthz", decisions.health)
+    quick = [Target(decide, "rate", "at least", 0.5, health), Target(decide, "p99_ms", "at most", 5)]
+    recorded = [Target(record, "rate", beside=health), Target(record, "p99_ms")]
+    return [
+        rule_case("reads", "An on_event workflow that reads 10m, 24h and 30d", cheap),
+        rule_case("over", "A read of 30 days, beside one of an hour", flat),
+        rule_case("decide", "Decisions on events at 32 connections; an event is a request", quick + recorded),
+    ]
+
+
+def sequence_rules() -> Case:
+    weir = Trial("weir, a sequence", partial(sequences.in_weir, pattern=True))
+    weir_plain = Trial("weir, no sequence", partial(sequences.in_weir, pattern=False))
+    flink = Trial("Flink CEP", partial(sequences.in_flink, pattern=True))
+    flink_plain = Trial("Flink, no pattern", partial(sequences.in_flink, pattern=False))
+    targets = [
+        Target(weir, "cpu_us", beside=weir_plain, by="-"),
+        Target(flink, "cpu_us", beside=flink_plain, by="-"),
+        Target(weir, "cpu_us", "at most", 1 / 3, flink, less=(weir_plain, flink_plain)),
+    ]
+    return rule_case("sequence", "A sequence of three steps, beside Flink CEP with the same matches", targets)
+
+
+def table_rules() -> list[Case]:
+    held = Trial("weir, a table", partial(tables.memory, with_table=True))
+    empty = Trial("weir, no table", partial(tables.memory, with_table=False))
+    small = [Target(held, figure, "at most", 150, empty, "-") for figure in ("resident_mb", "peak_mb")]
+    plain = Trial("no look-up", partial(tables.look_ups, test=tables.NO_LOOK_UP))
+    member = Trial("KEY in table", partial(tables.look_ups, test=tables.MEMBERSHIP))
+    column = Trial("table[KEY].column", partial(tables.look_ups, test=tables.COLUMN))
+    quick = [Target(trial, "look_up_us", "at most", 0.5, plain, "-") for trial in (member, column)]
+    reloaded = Trial("weir, 24 reloads", tables.reloads)
+    steady = [Target(reloaded, "growth", "at most", 1.05), Target(reloaded, "reload_share", "at most", 0.015)]
+    return [
+        rule_case("table", "The memory of a table of a million rows", small),
+        rule_case("look-up", "Look-ups in a table of a million rows", quick),
+        rule_case("reload", "24 reloads of a million rows, each with 1% changed", steady, rounds=1),
+    ]
+
+
 def cases(events: int) -> dict[str, Case]:
     every = [*kafka_to_hbase(), *file_to_embedded(events), *other_inputs(), *reading(), deciding(), clustered()]
+    every += [*reading_rules(), sequence_rules(), *table_rules()]
     return {case.name: case for case in [*every, other_brokers(), months(events, "embedded"), months(events, "HBase")]}

@@ -4,11 +4,12 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from . import tools
 from .audit import DWS, ODS
 from .lab import Data, Figures, Lab, Site, figures
-from .process import Failure, Usage, cpu_seconds, forget_peak, peak_mb, words
+from .process import Failure, Usage, Word, cpu_seconds, forget_peak, peak_mb, words
 
 # The heap of a TaskManager with Flink's default settings, and the collector with the best throughput.
 JAVA = ("java", "-Xmx512m", "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true")
@@ -39,22 +40,33 @@ class Flink:
     def _await(self, word: str) -> None:
         assert self._jvm.stdout
         if self._jvm.stdout.readline().strip() != word:
-            raise Failure(f'Flink did not report "{word}". See {tools.BUILT}/flink-{self._layout}.log')
+            raise Failure(f'Flink did not report "{word}". See {log_of(self._layout)}')
+
+
+def log_of(name: str) -> Path:
+    return tools.BUILT / f"flink-{name}.log"
+
+
+@contextmanager
+def started(lab: Lab, name: str, *arguments: Word) -> Iterator[subprocess.Popen[str]]:
+    """`arguments` are further options of the JVM, the main class, and its own arguments."""
+    opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
+    java = words(*JAVA, *opens, f"-Djava.io.tmpdir={lab.scratch}", "-cp", tools.flink_class_path(), *arguments)
+    with (
+        log_of(name).open("w") as log,
+        subprocess.Popen(java, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True) as jvm,
+    ):
+        try:
+            yield jvm
+        finally:
+            jvm.kill()
 
 
 @contextmanager
 def warm(lab: Lab, layout: str) -> Iterator[Flink]:
-    opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
-    java = words(*JAVA, *opens, f"-Djava.io.tmpdir={lab.scratch}", "-cp", tools.flink_class_path(), "weir.bench.Main")
-    arguments = words(layout, lab.stack.brokers, lab.stack.zookeeper_port, lab.scratch / "checkpoints")
-    with (
-        (tools.BUILT / f"flink-{layout}.log").open("w") as log,
-        subprocess.Popen(java + arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True) as jvm,
-    ):
-        try:
-            flink = Flink(lab, jvm, layout)
-            with flink.run(Data(int(min(lab.events, 1_000_000) * WARM_UP[layout]))):
-                pass
-            yield flink
-        finally:
-            jvm.kill()
+    arguments = (layout, lab.stack.brokers, lab.stack.zookeeper_port, lab.scratch / "checkpoints")
+    with started(lab, layout, "weir.bench.Main", *arguments) as jvm:
+        flink = Flink(lab, jvm, layout)
+        with flink.run(Data(int(min(lab.events, 1_000_000) * WARM_UP[layout]))):
+            pass
+        yield flink

@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -56,6 +56,11 @@ class Site:
 
     def configure(self, settings: Row, file: str = "weir.yaml") -> None:
         (self.folder / file).write_text(json.dumps(settings))
+
+    def add_workflows(self, workflows: Iterable[Row]) -> None:
+        for workflow in workflows:
+            (self.folder / "workflows").mkdir(exist_ok=True)
+            self.configure(workflow, f"workflows/{workflow['id']}.yaml")
 
 
 def timing(events: int, seconds: float, cpu_seconds: Figures) -> Figures:

@@ -31,16 +31,19 @@ def arguments() -> tuple[list[Case], int]:
         epilog=f"cases:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="CASE", help="default: all")
+    parser.add_argument("names", nargs="*", metavar="CASE", help="or a first word, such as rules; default: all")
     parser.add_argument("--events", type=int, default=EVENTS, metavar="N", help="default: a million")
     parser.add_argument("--rounds", type=int, metavar="N", help="runs of each side; default: the case's own")
     given = parser.parse_args()
     if given.events < FEWEST_EVENTS or (given.rounds is not None and given.rounds < 1):
         parser.error(f"--events must be {FEWEST_EVENTS} or more, and --rounds 1 or more")
     known = cases(given.events)
-    if unknown := set(given.names) - set(known):
+    named = {
+        name: [name] if name in known else [it for it in known if it.startswith(f"{name}-")] for name in given.names
+    }
+    if unknown := [name for name, found in named.items() if not found]:
         parser.error(f"no case is named {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
-    chosen = [case for case in known.values() if case.name in (given.names or known)]
+    chosen = [case for case in known.values() if not named or any(case.name in found for found in named.values())]
     return [dataclasses.replace(case, rounds=given.rounds or case.rounds) for case in chosen], given.events
 
 
@@ -54,7 +57,8 @@ def run_trial(lab: Lab, trial: Trial, turn: int, results: Results) -> None:
         say(f"{trial.name} failed: {error}")
         return
     results.runs.setdefault(trial.name, []).append(found)
-    say(f"{trial.name}, round {turn + 1}: {found['rate']:,.0f} events/s ({time.monotonic() - start:.0f} s in all)")
+    rate = f"{found['rate']:,.0f} events/s" if "rate" in found else "done"
+    say(f"{trial.name}, round {turn + 1}: {rate} ({time.monotonic() - start:.0f} s in all)")
 
 
 def run_group(lab: Lab, group: Sequence[Case], results: Results) -> None:
@@ -92,7 +96,8 @@ def main() -> int:
         lab = Lab(events, Path(scratch), cleanup)
         try:
             tools.weir()
-            tools.bare()
+            if any(case.needs_weir_bench for case in chosen):
+                tools.bare()
             if any(trial.on_hbase for case in chosen for trial in case.trials()):
                 say("Warming the servers up")
                 trials.bare_hbase(lab, check=False)

@@ -56,12 +56,21 @@ def cpu_seconds(pid: int) -> float:
     return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_mb(pid: int) -> float:
-    """The highest resident size so far; 0 once the process has ended."""
+def status_mb(pid: int, name: str) -> float:
+    """0 once the process has ended."""
     for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-        if line.startswith("VmHWM:"):
+        if line.startswith(f"{name}:"):
             return int(line.split()[1]) * 1024 / 1e6
     return 0
+
+
+def resident_mb(pid: int) -> float:
+    return status_mb(pid, "VmRSS")
+
+
+def peak_mb(pid: int) -> float:
+    """The highest resident size so far."""
+    return status_mb(pid, "VmHWM")
 
 
 def forget_peak(pid: int) -> None:

@@ -22,6 +22,17 @@ HEADINGS = {
     "p50_ms": "p50 ms",
     "p99_ms": "p99 ms",
     "max_ms": "Slowest ms",
+    "from_memory": "Share from memory",
+    "alerts": "Alerts",
+    "look_up_us": "CPU µs/look-up",
+    "resident_mb": "Resident MB",
+    "loaded_mb": "MB after the load",
+    "first_mb": "MB after the first reload",
+    "last_mb": "MB after the last",
+    "growth": "Last MB ÷ first",
+    "load_bytes": "Bytes of the load",
+    "reload_bytes": "Bytes of a reload",
+    "reload_share": "Reload's bytes ÷ load's",
 }
 
 
@@ -58,20 +69,34 @@ def sides(trials: Sequence[Trial], results: Results) -> str:
     def row(trial: Trial) -> list[str]:
         rates = results.values(trial, "rate")
         spread = f"{(max(rates) - min(rates)) / statistics.median(rates):.0%}" if len(rates) > 1 else ""
-        return [trial.name, *(number(results.median(trial, figure)) for figure in shown), str(len(rates)), spread]
+        runs = max((len(results.values(trial, figure)) for figure in shown), default=0)
+        return [trial.name, *(number(results.median(trial, figure)) for figure in shown), str(runs), spread]
 
     return table(["Side", *(HEADINGS[figure] for figure in shown), "Runs", "Spread"], map(row, trials))
 
 
+def term(trial: Trial, less: Trial | None, figure: str, results: Results) -> tuple[str, float | None]:
+    value = results.median(trial, figure)
+    if not less:
+        return trial.name, value
+    base = results.median(less, figure)
+    return f"({trial.name} - {less.name})", None if value is None or base is None else value - base
+
+
 def judged(target: Target, results: Results) -> list[str]:
-    what, value = f"{HEADINGS[target.figure]}: {target.trial.name}", results.median(target.trial, target.figure)
+    ours, theirs = target.less or (None, None)
+    name, value = term(target.trial, ours, target.figure, results)
+    what = f"{HEADINGS[target.figure]}: {name}"
     if target.beside:
-        what += f" {target.by} {target.beside.name}"
-        other = results.median(target.beside, target.figure)
-        if value is None or other is None:
+        name, other = term(target.beside, theirs, target.figure, results)
+        what += f" {target.by} {name}"
+        # In a small run, noise can leave a difference with nothing to divide by.
+        if value is None or other is None or (target.by == "÷" and other <= 0):
             value = None
         else:
             value = value / other if target.by == "÷" else value - other
+    if target.limit is None:
+        return [what, number(value), "", ""]
     if value is None:
         verdict = "not measured"
     else:

@@ -70,9 +70,7 @@ def bare_hbase(lab: Lab, check: bool) -> Figures:
 
 def weir_file(lab: Lab, check: bool, data: Data, on_hbase: bool = False, workflows: Sequence[Row] = ()) -> Figures:
     with lab.hbase() if on_hbase else lab.embedded() as site:
-        for workflow in workflows:
-            (site.folder / "workflows").mkdir(exist_ok=True)
-            (site.folder / "workflows" / f"{workflow['id']}.yaml").write_text(json.dumps(workflow))
+        site.add_workflows(workflows)
         found, _ = run_weir(lab, site, data, lab.file(data))
         if check and data == lab.usual and not workflows:
             lab.audit.compare("weir on the embedded store", *query_of(lab, site))

@@ -4,9 +4,6 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.Locale;
-import java.util.Map;
-import org.apache.flink.configuration.Configuration;
-import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.hadoop.hbase.HBaseConfiguration;
 import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
@@ -31,21 +28,12 @@ public final class Main {
 
     // More tasks than the topic has partitions would stand idle.
     int parallelism = Math.min(4, Runtime.getRuntime().availableProcessors());
-    Map<String, String> settings = Map.of(
-        "pipeline.object-reuse", "true",
-        "execution.checkpointing.interval", "10s",
-        "execution.checkpointing.dir", "file://" + arguments[3],
-        "restart-strategy.type", "disable",
-        "rest.bind-address", "127.0.0.1",
-        "rest.bind-port", "0",
-        "jobmanager.bind-host", "127.0.0.1",
-        "taskmanager.bind-host", "127.0.0.1");
 
     var jobs = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = jobs.readLine(); line != null; line = jobs.readLine()) {
       String[] job = line.split(" ");
       span = new Span(Pipeline.SINKS * parallelism);
-      var flink = StreamExecutionEnvironment.createLocalEnvironment(parallelism, Configuration.fromMap(settings));
+      var flink = LocalCluster.environment(parallelism, arguments[3]);
       Pipeline.define(flink, arguments[1], job[0], job[1], layout);
       flink.execute(job[1]);
       System.out.println("idle");

@@ -1,0 +1,1 @@
+"""The trials of reads, decisions on events, sequences and reference tables. None needs a server."""
