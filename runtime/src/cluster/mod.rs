@@ -214,8 +214,8 @@ pub(crate) fn run(config: &Arc<Config>, kafka: &Kafka, options: &Options, handle
     let record = Topology::of(config).require(&*store)?;
     handle.set_store(store.clone());
     handle.set_sharding(record.sharding);
-    let _table_watcher = worker::watch_tables(config, &store, handle)?;
     let _watcher = worker::watch_workflows(config, &store, handle)?;
+    let _table_watcher = worker::watch_tables(config, &store, handle)?;
     let cluster = Arc::new(Cluster::open(config, store, record, handle.clone())?);
     handle.noting().begin(options, cluster.parser.clone());
     worker::warn_of_outdated_rows(config, options, &cluster.snapshot.read());

@@ -97,8 +97,8 @@ impl Run<'_> {
         self.handle.set_standing_by(false);
         let mut runner = TaskRunner::recover_live(self.config, TaskScope::Whole, log, Arc::new(|_| Ok(())))?;
         Topology(None).require(&*store)?;
-        let _table_watcher = watch_tables(self.config, &store, self.handle)?;
         let _watcher = watch_workflows(self.config, &store, self.handle)?;
+        let _table_watcher = watch_tables(self.config, &store, self.handle)?;
         let mut sources = Sources::start(self.config, self.options, &self.parser, self.handle, &store, &runner)?;
         let shared = runner.shared.clone();
         self.handle.add_task(MAIN, shared.clone());

@@ -82,6 +82,7 @@ pub fn run(workflow: &Workflow, config: &Config) -> Result<Vec<Outcome>> {
             missing,
             unexpected,
             decisions,
+            errors,
         })
     };
     let located = |test: &Test, error: Error| Error {
