@@ -37,6 +37,7 @@ pub struct Jobs(Mutex<VecDeque<Arc<Job>>>);
 struct Job {
     id: u64,
     request: Request,
+    tables: Tables,
     active_version: Option<u32>,
     started_at: Millis,
     control: Control,
@@ -58,7 +59,7 @@ struct End {
 }
 
 impl Jobs {
-    fn add(&self, request: Request, active_version: Option<u32>) -> Reply<Arc<Job>> {
+    fn add(&self, request: Request, tables: Tables, active_version: Option<u32>) -> Reply<Arc<Job>> {
         let mut jobs = self.0.lock();
         if jobs.iter().filter(|job| job.is_running()).count() >= MAX_RUNNING {
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_RUNNING} backtracks are running"))
@@ -73,7 +74,7 @@ impl Jobs {
             jobs.remove(oldest);
         }
         let (control, findings) = Default::default();
-        let job = Arc::new(Job { id, request, active_version, started_at, control, findings });
+        let job = Arc::new(Job { id, request, tables, active_version, started_at, control, findings });
         jobs.push_front(job.clone());
         Ok(job)
     }
@@ -91,7 +92,11 @@ impl Job {
         self.findings.lock().end.is_none()
     }
 
-    fn run(&self, app: &App, workflows: &Arc<Workflows>, tables: TablesAsOf) {
+    fn run(&self, app: &App, workflows: &Arc<Workflows>) {
+        let tables = match self.tables {
+            Tables::Then => TablesAsOf::Then,
+            Tables::Now => TablesAsOf::Now,
+        };
         let mut note = |difference| {
             let Findings { rows, alerts, truncated, .. } = &mut *self.findings.lock();
             let kept = if matches!(difference, Difference::Row(_)) { rows } else { alerts };
@@ -139,6 +144,7 @@ impl Job {
             active_version: self.active_version,
             from: bound(self.request.period.start),
             to: bound(self.request.period.end),
+            tables: self.tables,
             started_at: self.started_at,
             ended_at: findings.end.as_ref().map(|end| end.at),
             progress: if summary.is_some() { 1.0 } else { self.control.share() },
@@ -186,6 +192,8 @@ pub struct Backtrack {
     active_version: Option<u32>,
     from: Option<Millis>,
     to: Option<Millis>,
+    /// Which rows of the reference tables workflows saw.
+    tables: Tables,
     started_at: Millis,
     ended_at: Option<Millis>,
     /// From 0 to 1.
@@ -279,7 +287,7 @@ pub struct Asked {
     tables: Option<Tables>,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Tables {
@@ -289,7 +297,7 @@ enum Tables {
 
 impl Asked {
     /// Blocks. Reads the workflows anew, so that a version just published elsewhere is known.
-    fn resolve(self, app: &App) -> Reply<(Request, Arc<Workflows>, TablesAsOf)> {
+    fn resolve(self, app: &App) -> Reply<(Request, Arc<Workflows>, Tables)> {
         let period = period(&app.config, self.from, self.to)?;
         let workflows = app.poll_workflows()?;
         let workflow = match (self.source, self.workflow) {
@@ -302,8 +310,7 @@ impl Asked {
             (None, None) => None,
         };
         let workflow = workflow.transpose().map_err(unprocessable)?.map(Arc::new);
-        let tables = if let Some(Tables::Now) = self.tables { TablesAsOf::Now } else { TablesAsOf::Then };
-        Ok((Request { period, workflow, verify: false }, workflows, tables))
+        Ok((Request { period, workflow, verify: false }, workflows, self.tables.unwrap_or(Tables::Then)))
     }
 }
 
@@ -311,9 +318,9 @@ pub async fn start(State(app): Shared, body: JsonBody<Asked>) -> Reply<(StatusCo
     let (request, workflows, tables) = app.work(Pool::Calls, move |app| body.parse()?.resolve(app)).await?;
     let tried = request.workflow.as_ref().map(|workflow| workflow.id().workflow);
     let active = workflows.active().map(|workflow| workflow.id()).find(|id| Some(id.workflow) == tried);
-    let job = app.jobs.add(request, active.map(|id| id.version))?;
+    let job = app.jobs.add(request, tables, active.map(|id| id.version))?;
     let shown = job.in_full();
-    tokio::task::spawn_blocking(move || job.run(&app, &workflows, tables));
+    tokio::task::spawn_blocking(move || job.run(&app, &workflows));
     Ok((StatusCode::ACCEPTED, Json(shown)))
 }
 
@@ -338,7 +345,7 @@ mod tests {
     #[test]
     fn jobs_are_bounded_and_a_running_one_is_never_forgotten() {
         let jobs = Jobs::default();
-        let add = || jobs.add(Request { period: 0..1, workflow: None, verify: false }, None);
+        let add = || jobs.add(Request { period: 0..1, workflow: None, verify: false }, Tables::Then, None);
         let first = add().unwrap();
         let mut ended = Vec::new();
         for _ in 0..2 * MAX_KEPT {

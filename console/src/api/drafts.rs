@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use weir_executor::Workflow;
-use weir_executor::workflow::References;
+use weir_executor::workflow::{References, Subject};
 use weir_runtime::tools::workflow_test;
 use weir_schemas::{Error, ErrorKind, Result};
 
@@ -168,6 +168,9 @@ impl Mistake {
 struct Compiled {
     id: u64,
     name: String,
+    /// What its rules judge.
+    #[schemars(extend("enum" = ["window", "event", "sequence", "join"]))]
+    kind: &'static str,
     /// Such as `login in 10m`.
     subject: String,
     tests: usize,
@@ -188,6 +191,12 @@ pub async fn check(State(app): Shared, body: DraftBody) -> Reply<Json<Check>> {
         let compiled = Compiled {
             id: workflow.id().workflow,
             name: workflow.name().into(),
+            kind: match workflow.subject() {
+                Subject::Windows { .. } => "window",
+                Subject::Events { .. } => "event",
+                Subject::Sequence => "sequence",
+                Subject::Join { .. } => "join",
+            },
             subject: workflow.subject().to_string(),
             tests: workflow.tests().len(),
         };
