@@ -43,15 +43,18 @@ const FILES: &[(&str, &str)] = embed![
     "ui/backtrack.js",
     "ui/code.js",
     "ui/controls.js",
+    "ui/decide.js",
     "ui/dialogs.js",
     "ui/events.js",
     "ui/flow.js",
     "ui/parts.js",
     "ui/plot.js",
+    "ui/primer.js",
     "ui/publish.js",
     "ui/shell.js",
     "ui/table.js",
     "ui/timeline.js",
+    "ui/trace.js",
     "ui/window-chart.js",
 ];
 

@@ -191,6 +191,8 @@ test("polling waits while the tab is hidden", async () => {
 
 test("every page fits a desktop and a phone", async () => {
   const [alert] = (await demo.api("/alerts?workflow=10001&limit=1")).items;
+  const [takeover] = (await demo.api("/alerts?workflow=60001&limit=1")).items;
+  const [blocked] = (await demo.api("/alerts?workflow=70001&limit=1")).items;
   const [reject] = (await demo.api("/rejects?limit=1")).items;
   const [job] = (await demo.api("/backtracks")).items.filter(({ workflow }) => workflow === "10001:draft");
   const window = new URLSearchParams({ type: alert.type, key: alert.principals, window: alert.windowStart });
@@ -199,6 +201,8 @@ test("every page fits a desktop and a phone", async () => {
     ["explore", `/explore?${window}`, "Explore"],
     ["alerts", "/alerts", "Alerts"],
     ["alert", `/alerts/${alert.alertId}`, alert.message],
+    ["takeover", `/alerts/${takeover.alertId}`, takeover.message],
+    ["blocked", `/alerts/${blocked.alertId}`, blocked.message],
     ["workflows", "/workflows", "Workflows"],
     ["workflow", "/workflows/10001", "boiler-overheat"],
     ["new", "/workflows/new", "New workflow"],

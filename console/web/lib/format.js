@@ -38,6 +38,14 @@ export function number(value) {
 }
 
 /**
+ * A field of a window. Most are numbers, but a measure may be any JSON value.
+ * @param {unknown} value
+ */
+export function figure(value) {
+  return typeof value === "number" || value == null ? number(value) : exact(value);
+}
+
+/**
  * For where only the size matters, such as a lag.
  * @param {number} value
  */

@@ -17,8 +17,9 @@
 /**
  * @typedef {{ on_time: number, late: number, too_late: number }} Lateness
  * @typedef {{ read: number, stored: number, duplicate: number, rejected: number, empty: number }} Outcomes
+ * @typedef {{ matches: number, too_late: number, dropped: number }} SequenceCounts
  * @typedef {Outcomes & { alerts: number, replayed?: number, aggregations: Record<string, Lateness>,
- *   reasons?: Record<string, number> }} Counts
+ *   reasons?: Record<string, number>, sequences?: Record<string, SequenceCounts> }} Counts
  * @typedef {{ name: string, position: number, lag: number | null, watermark: number | null, state: string }} Partition
  * @typedef {{ name: string, size: number, slide: number, measures: string[], openKeys: number,
  *   oldestOpen: (Period & { why: string }) | null }} Aggregation
@@ -50,8 +51,20 @@
  * @typedef {Verdict & { node: string, name?: string, children?: FlowNode[], role?: string, weight?: number,
  *   atLeast?: number, outputs?: Record<string, string> }} FlowNode
  * @typedef {Verdict & { expression: string, inputs: Record<string, unknown> }} Rule
- * @typedef {{ window?: WindowRow, aggregation?: string, silentFor?: string, left?: { row: string; event: unknown },
- *   right?: { row: string; event: unknown } | null, rules: Record<string, Rule>, flow: FlowNode }} Trace
+ * @typedef {{ row: string, event: unknown }} TracedEvent
+ * @typedef {{ name: string, type: string, where?: string, events: (TracedEvent & { time: number })[],
+ *   absentUntil?: number }} Step
+ * @typedef {{ aggregation: string, eventType: string, key: string, windowStart: number, windowEnd: number,
+ *   asOf?: number } & Record<string, unknown>} Read
+ * @typedef {{ severity: string, when: string, inputs: Record<string, unknown>, windowStart: number,
+ *   earlierMessage?: string }} Escalation
+ * @typedef {{ window?: WindowRow, aggregation?: string, silentFor?: string, key?: string, left?: TracedEvent,
+ *   right?: TracedEvent | null, event?: TracedEvent, steps?: Step[], within?: string,
+ *   reads?: Record<string, Read | null>, tables?: Record<string, Record<string, Record<string, unknown> | null>>,
+ *   moreTableRows?: boolean, labels?: Record<string, string>, escalations?: Escalation[], raisedFrom?: string[],
+ *   cut?: boolean, rules?: Record<string, Rule>, flow?: FlowNode }} Trace One that was `cut` may lack any part.
+ * @typedef {{ result: boolean | null, error?: string, outputs: Record<string, unknown>, trace: Trace, version: string,
+ *   asOf: number }} Decision
  * @typedef {{ alert: Alert, trace: Trace }} Explanation
  */
 
@@ -59,16 +72,20 @@
  * @typedef {{ id: number, version: number, state: string, shadow: boolean, publishedAt: number }} Version
  * @typedef {{ id: number, name: string, active: number | null, shadow: number | null, file: string | null,
  *   fromFile: boolean, versions: Version[] }} Workflow
- * @typedef {{ source: string, content: { description?: string, type?: string, aggregation?: string, join?: string,
- *   alert?: { for?: number } } }} Definition
+ * @typedef {"window" | "event" | "sequence" | "join"} Kind What a workflow judges.
+ * @typedef {{ name: string, type: string, times?: number, absent?: boolean }} StepSettings
+ * @typedef {{ description?: string, type?: string, aggregation?: string, join?: string, evaluate?: string,
+ *   key?: string | string[], silent_for?: string, sequence?: { within: string, steps: StepSettings[] },
+ *   alert?: { for?: number, resolve_after?: string, labels?: Record<string, unknown> } }} Content
+ * @typedef {{ source: string, content: Content }} Definition
  * @typedef {Problem & { line: number | null }} Mistake
  * @typedef {{ ok: boolean, errors: Mistake[], warnings: string[],
- *   workflow: { id: number, name: string, subject: string, tests: number } | null }} Check
+ *   workflow: { id: number, name: string, kind: Kind, subject: string, tests: number } | null }} Check
  * @typedef {{ tests: { name: string, passed: boolean, problems: string[] }[] }} TestReport
  * @typedef {{ kind: string, key: string, windowStart: number, late: boolean, alertId?: string,
  *   message?: string | null }} Difference
  * @typedef {{ id: number, state: string, workflow: string | null, from: number | null, to: number | null,
- *   startedAt: number, activeVersion: number | null, source?: string, progress: number,
+ *   startedAt: number, activeVersion: number | null, source?: string, progress: number, tables: "then" | "now",
  *   summary: { events: number, rows_changed: number, alerts: number, alerts_added: number,
  *   alerts_removed: number } | null, differences?: Difference[], notes?: string[],
  *   error: Problem | null }} Backtrack

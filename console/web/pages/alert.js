@@ -2,58 +2,112 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { exact, number } from "../lib/format.js";
-import { jsonText, parseJson } from "../lib/json.js";
+import { figure } from "../lib/format.js";
+import { parseJson } from "../lib/json.js";
 import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
 import { isAdmin, status } from "../lib/status.js";
-import { definition } from "../lib/versions.js";
-import { keyText, lasted, stateBadge } from "../ui/alerts.js";
-import { code } from "../ui/code.js";
+import { definition, kindOf } from "../lib/versions.js";
+import { keyText, lasted, severity, stateBadge, traceOf } from "../ui/alerts.js";
 import { eventsCard, loadWindow } from "../ui/events.js";
-import { flowTree } from "../ui/flow.js";
-import { badge, card, empty, facts, notice, padded, page, when } from "../ui/parts.js";
+import { flowTree, ruleBody } from "../ui/flow.js";
+import { badge, card, empty, facts, muted, notice, padded, page, when } from "../ui/parts.js";
+import { eventText, readsCard, stepsCard, tableRowsCard, valueFacts } from "../ui/trace.js";
 import { windowChart } from "../ui/window-chart.js";
 import { loadSeries, usualRange } from "./explore.js";
 
 /** @import { Child } from "../lib/dom.js" */
-/** @import { Aggregation, Alert, Explanation, Listing, Page, Subject, Trace, Visit, WindowRow } from "../lib/types.js" */
+/** @import { Aggregation, Alert, Content, Explanation, Listing, Page } from "../lib/types.js" */
+/** @import { Subject, Trace, Visit, WindowRow } from "../lib/types.js" */
 
 const COMPARED = ["count", "sum", "avg", "min", "max", "matches"];
 
-/** @param {Alert} alert */
-function resolution(alert) {
-  if (alert.resolvedWindowStart != null) return [when(alert.resolvedWindowStart), `, after ${lasted(alert)}`];
-  if (alert.resolvedAt != null) return [when(alert.resolvedAt), ", when its workflow was stopped or replaced"];
-  return "not yet";
+const USUAL_RESOLVE_AFTER = "10m";
+
+/**
+ * What ends an episode that no window ends.
+ * @param {Content} content Of the version that fired it. A later one may have set another `resolve_after`.
+ * @param {Trace} trace
+ */
+function ending(content, { right }) {
+  const kind = kindOf(content);
+  const span = content.alert?.resolve_after;
+  if (kind === "window" || (kind === "join" && !span)) return null;
+  const wait = span ?? USUAL_RESOLVE_AFTER;
+  if (kind === "event") return `${wait} after its key's last true event`;
+  if (kind === "sequence") return `${wait} after the match`;
+  return right ? `${wait} after the pair` : `${wait} after the row, unless a late partner comes first`;
 }
 
-/** @param {Alert} alert */
-function episode(alert) {
+/**
+ * @param {Alert} alert
+ * @param {string | null} how
+ */
+function resolution(alert, how) {
+  const note = how && h("div", {}, h("small", {}, `By this version's resolve_after, an episode ends ${how}.`));
+  if (alert.resolvedWindowStart != null) {
+    return [when(alert.resolvedWindowStart), `, after ${lasted(alert)}`, note];
+  }
+  if (alert.resolvedAt != null) return [when(alert.resolvedAt), ", when its workflow was stopped or replaced"];
+  return ["not yet", note];
+}
+
+/**
+ * What the alert's `windowStart` is the time of.
+ * @param {Content} content
+ */
+function startLabel(content) {
+  if (content.sequence) return content.sequence.steps.at(-1)?.absent ? "Deadline" : "Last event";
+  return kindOf(content) === "window" ? "Window" : "Event time";
+}
+
+/**
+ * @param {Alert} alert
+ * @param {Content} content
+ */
+function episode(alert, content) {
   const [id, version] = alert.workflowVersion.split(":");
+  const trace = traceOf(alert);
+  // A trace has the labels only if some are computed.
+  const written = Object.entries(trace.labels ?? content.alert?.labels ?? {});
+  const labels = written.map(([name, text]) => h("span", { class: "input" }, muted(`${name} = `), String(text)));
   /** @type {[string, Child][]} */
-  const outputs = Object.entries(parseJson(alert.outputs ?? "{}")).map(([name, value]) => [name, exact(value)]);
-  return facts([
+  const labelled = labels.length ? [["Labels", h("div", { class: "row" }, labels)]] : [];
+  const about = facts([
     ["State", h("div", { class: "row" }, stateBadge(alert), alert.shadow > 0 && badge("shadow", "violet"))],
-    ["Severity", alert.severity],
+    ["Severity", severity(alert)],
     ["Key", keyText(alert.principals)],
     ["Type", alert.type],
     ["Workflow", h("a", { href: link(`/workflows/${id}`, { version }) }, `${alert.name}, version ${version}`)],
-    ["Window", when(alert.windowStart)],
-    ["Resolved", resolution(alert)],
+    [startLabel(content), when(alert.windowStart)],
+    ["Resolved", resolution(alert, ending(content, trace))],
     ["Judged at", when(alert.firedAt)],
-    ...outputs,
+    ...valueFacts(parseJson(alert.outputs ?? "{}")),
+    ...labelled,
     ["Id", h("code", {}, alert.alertId)],
   ]);
+  return [card("Episode", null, padded(about)), risesCard(trace)];
+}
+
+/** @param {Trace} trace */
+function risesCard({ escalations, raisedFrom = [] }) {
+  if (!escalations?.length) return null;
+  // An episode that started above its usual severity has one cause more than it has had rises.
+  const unraised = escalations.length - raisedFrom.length;
+  const entries = escalations.map(({ severity, when: expression, inputs, windowStart, earlierMessage }, nth) => {
+    const title = nth < unraised ? `Started as ${severity}` : `Rose from ${raisedFrom[nth - unraised]} to ${severity}`;
+    const head = h("div", { class: "row spread" }, h("strong", {}, title), muted(when(windowStart)));
+    const earlier = earlierMessage && h("small", {}, `Until then its message was: ${earlierMessage}`);
+    return h("li", {}, head, ruleBody({ expression, inputs }), earlier);
+  });
+  return card("Rises in severity", null, h("ul", { class: "entries" }, entries));
 }
 
 /** @param {Trace} trace */
 function joinedEvents({ left, right }) {
-  const shown = (/** @type {Trace["right"]} */ side) => {
-    if (!side) return empty("No partner came in time");
-    return side.event ? code(jsonText(side.event, 2)) : empty(`The alert keeps no copy. Its row in ODS is ${side.row}`);
-  };
-  return h("div", { class: "halves" }, card("Left event", null, shown(left)), card("Right event", null, shown(right)));
+  if (!left) return null;
+  const partner = right ? eventText(right) : empty("No partner came in time");
+  return h("div", { class: "halves" }, card("Left event", null, eventText(left)), card("Right event", null, partner));
 }
 
 /**
@@ -65,13 +119,13 @@ function joinedEvents({ left, right }) {
 function changeNotice(judged, row, { measures }) {
   // An open window's stored row can be a few seconds behind what was judged.
   if (!row || (!row.closed && row.count <= judged.count)) return null;
-  const text = (/** @type {unknown} */ value) =>
-    typeof value === "number" || value == null ? number(value) : exact(value);
-  const changed = [...COMPARED, ...measures].filter((name) => name in judged && text(judged[name]) !== text(row[name]));
+  const changed = [...COMPARED, ...measures].filter(
+    (name) => name in judged && figure(judged[name]) !== figure(row[name]),
+  );
   if (!changed.length) return null;
   return notice("warn", {
     message: "This window has changed since it was judged",
-    detail: changed.map((name) => `${name} was ${text(judged[name])}, and is ${text(row[name])}`).join("\n"),
+    detail: changed.map((name) => `${name} was ${figure(judged[name])}, and is ${figure(row[name])}`).join("\n"),
   });
 }
 
@@ -118,7 +172,7 @@ async function evidence(visit, { alert, trace }) {
 }
 
 /**
- * A look-up by the alert's window costs far less than its explanation, which reads events.
+ * A look-up by the alert's time costs far less than its explanation, which reads events.
  * @param {Alert} alert
  * @param {AbortSignal} signal
  */
@@ -137,10 +191,14 @@ export async function alertPage(visit) {
   const explanation = await get(`/alerts/${visit.id}`, {}, signal);
   const { alert, trace } = explanation;
   const [id = "", version = ""] = alert.workflowVersion.split(":");
-  const [state, { change, below }, { content }, mayChange] = await Promise.all([
-    live(signal, () => reload(alert, signal), episode),
+  const { content } = await definition(id, version, signal);
+  const [state, { change, below }, mayChange] = await Promise.all([
+    live(
+      signal,
+      () => reload(alert, signal),
+      (now) => episode(now, content),
+    ),
     evidence(visit, explanation),
-    definition(id, version, signal),
     isAdmin(),
   ]);
   const inARow = content.alert?.for ?? 1;
@@ -150,11 +208,18 @@ export async function alertPage(visit) {
       message: `It needed ${inARow} windows in a row (for: ${inARow})`,
       detail: "This is the last of them.",
     });
-  const why = padded(run, flowTree(trace), change);
+  const cut = trace.cut && notice("warn", { message: "This trace was too large, so parts of it are cut or left out" });
+  const why = card("Why it fired", "as it was judged", padded(cut, run, flowTree(trace), change));
+  const event = trace.event && card("Event", "the one that fired it", eventText(trace.event));
   const actions = mayChange && h("a", { class: "button", href: link(`/workflows/${id}/edit`) }, "Edit the workflow");
   return page(
     { title: alert.message || alert.name, parent: ["Alerts", "#/alerts"], actions },
-    h("div", { class: "leaning" }, card("Why it fired", "as it was judged", why), card("Episode", null, padded(state))),
+    h(
+      "div",
+      { class: "leaning" },
+      h("div", { class: "stack" }, stepsCard(trace), why, readsCard(trace), event),
+      h("div", { class: "stack" }, state, tableRowsCard(trace)),
+    ),
     below,
   );
 }

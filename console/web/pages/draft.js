@@ -6,15 +6,17 @@ import { dropDraft, loadDraft, saveDraft } from "../lib/drafts.js";
 import { refreshAll } from "../lib/live.js";
 import { go, integer, link, settle } from "../lib/route.js";
 import { isAdmin } from "../lib/status.js";
-import { definition } from "../lib/versions.js";
+import { definition, kindOf } from "../lib/versions.js";
 import { backtrackPanel, backtrackResult } from "../ui/backtrack.js";
 import { changes, editor } from "../ui/code.js";
+import { segments } from "../ui/controls.js";
 import { confirmed } from "../ui/dialogs.js";
-import { button, card, failure, notice, padded, page } from "../ui/parts.js";
+import { button, card, failure, notice, page } from "../ui/parts.js";
+import { TEMPLATES, primer } from "../ui/primer.js";
 import { conflictPanel, freeId, highestVersion, publish, runTests } from "../ui/publish.js";
 import { chosenVersion, fileNotice } from "./workflow.js";
 
-/** @import { Check, Listing, Page, Visit, Workflow } from "../lib/types.js" */
+/** @import { Check, Kind, Listing, Page, Visit, Workflow } from "../lib/types.js" */
 
 /**
  * @typedef {object} Draft
@@ -32,33 +34,45 @@ const RETRY_AFTER = 2000;
  */
 const unnumbered = (source) => source.replace(/\r\n?/g, "\n").replace(/^version: *\d+ *(#.*)?(\n|$)/m, "");
 
-/** @param {AbortSignal} signal */
-async function template(signal) {
-  /** @type {[Listing<Workflow>, Listing<{ type: string }>]} */
-  const [workflows, series] = await Promise.all([get("/workflows", {}, signal), get("/series", { limit: 1 }, signal)]);
-  const lines = [
-    `id: ${freeId(workflows.items)}`,
-    "name: my-workflow",
-    `type: ${JSON.stringify(series.items[0]?.type ?? "my_type")}`,
-    "rules:\n  busy: count > 100",
-    'alert:\n  severity: warning\n  message: "{key} sent {count} events"\n',
-  ];
-  return lines.join("\n");
+/**
+ * The template that the URL names.
+ * @param {URLSearchParams} query
+ */
+const chosenTemplate = (query) => TEMPLATES.find(({ kind }) => kind === query.get("kind")) ?? TEMPLATES[0];
+
+/** @param {URLSearchParams} query */
+function templateChoice(query) {
+  /** @type {[string, string, boolean][]} */
+  const choices = TEMPLATES.map(({ kind, label }) => [
+    label,
+    link("/workflows/new", { kind }),
+    kind === chosenTemplate(query).kind,
+  ]);
+  return h("div", { class: "row" }, segments("What it judges", choices));
 }
 
 /** @param {Visit} visit */
-async function startingPoint({ id, query, signal }) {
+async function template({ query, signal }) {
+  /** @type {[Listing<Workflow>, Listing<{ type: string }>]} */
+  const [workflows, series] = await Promise.all([get("/workflows", {}, signal), get("/series", { limit: 1 }, signal)]);
+  const type = JSON.stringify(series.items[0]?.type ?? "my_type");
+  return `id: ${freeId(workflows.items)}\nname: my-workflow\n${chosenTemplate(query).text(type)}`;
+}
+
+/** @param {Visit} visit */
+async function startingPoint(visit) {
+  const { id, query, signal } = visit;
   /** @type {Workflow | null} */
   const workflow = id ? await get(`/workflows/${id}`, {}, signal) : null;
-  const name = `workflow.${workflow?.id ?? "new"}`;
+  const name = `workflow.${workflow?.id ?? `new.${chosenTemplate(query).kind}`}`;
   /** @type {Draft | null} */
   const saved = loadDraft(name);
   const version = workflow ? (saved?.version ?? chosenVersion(workflow, query)) : 0;
-  const source = unnumbered(
-    workflow ? (await definition(workflow.id, version, signal)).source : await template(signal),
-  );
+  const published = workflow && (await definition(workflow.id, version, signal));
+  const source = unnumbered(published ? published.source : await template(visit));
+  const firstKind = published ? kindOf(published.content) : chosenTemplate(query).kind;
   const draft = saved ?? { text: source, version, base: workflow ? highestVersion(workflow) : 0 };
-  return { workflow, name, source, draft };
+  return { workflow, name, source, firstKind, draft };
 }
 
 /**
@@ -100,13 +114,6 @@ function findings({ errors, warnings, workflow }) {
   ];
 }
 
-function primer() {
-  const names = "key count valueCount sum avg min max variance stddev matches history params".split(" ");
-  const chips = names.map((name) => h("code", { class: "input" }, name));
-  const about = "Rules are CEL conditions on a window, and may read its aggregation's measures too.";
-  return card("What rules can read", null, padded(h("p", {}, about), h("div", { class: "row" }, chips)));
-}
-
 /**
  * Someone who cannot edit can still be sent the link to a backtrack.
  * @param {Visit} visit
@@ -124,10 +131,11 @@ async function readOnlyPage({ id, query, signal }) {
 export async function draftPage(visit) {
   if (!(await isAdmin())) return readOnlyPage(visit);
   const { signal } = visit;
-  const { workflow, name, source, draft } = await startingPoint(visit);
+  const { workflow, name, source, firstKind, draft } = await startingPoint(visit);
   const { element, area, mark, replace } = editor("Workflow YAML", source, draft.text, edited);
   const verdict = h("div", { class: "verdict stack", "aria-live": "polite" });
   const difference = h("div");
+  const help = h("div", { class: "contents" });
   const test = button("Run its tests", async () => swap(verdict, (await runTests(area.value)).notices));
   const asShadow = button("Publish as shadow", () => submit(true));
   const asActive = button("Publish", () => submit(false), "primary");
@@ -138,6 +146,8 @@ export async function draftPage(visit) {
   const claim = () => ({ id, base: id === workflow?.id ? draft.base : 0 });
   let checked = { ok: false, okAsShadow: false };
   let hasConflict = false;
+  /** @type {Kind | undefined} */
+  let helpedKind;
 
   function offerPublishing() {
     asActive.disabled = hasConflict || !checked.ok;
@@ -155,6 +165,10 @@ export async function draftPage(visit) {
       if (text !== area.value) return null;
       mark(found.errors.map((error) => error.line));
       swap(verdict, findings(found));
+      // A draft that does not compile keeps the help that it had.
+      const kind = found.workflow?.kind ?? helpedKind ?? firstKind;
+      if (kind !== helpedKind) swap(help, primer(kind));
+      helpedKind = kind;
       checked = found;
       offerPublishing();
       backtrack.start.disabled = !found.workflow;
@@ -227,13 +241,14 @@ export async function draftPage(visit) {
     offerPublishing();
   });
   const text = card("Draft", [test, button("Discard", discard, "quiet")], element, verdict);
-  const compared = workflow ? card(`Changes from version ${draft.version}`, null, difference) : primer();
+  const compared = workflow && card(`Changes from version ${draft.version}`, null, difference);
   /** @type {[string, string]} */
   const parent = workflow ? [workflow.name, link(`/workflows/${workflow.id}`)] : ["Workflows", "#/workflows"];
   return page(
     { title: workflow ? `Edit ${workflow.name}` : "New workflow", parent, actions: [asShadow, asActive] },
     workflow && [fileNotice(workflow), originNotice(workflow, draft, visit.query)],
+    !workflow && templateChoice(visit.query),
     conflict,
-    h("div", { class: "halves top" }, h("div", { class: "stack" }, text, compared), backtrack.element),
+    h("div", { class: "halves top" }, h("div", { class: "stack" }, text, compared, help), backtrack.element),
   );
 }

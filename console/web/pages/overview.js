@@ -6,7 +6,7 @@ import { HOUR, NONE, clock, compact, counted, duration, moment, number, period, 
 import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
 import { FOLLOW_STATUS, RATE_SPAN, firingAlerts, outcomes, rates, recent, status } from "../lib/status.js";
-import { alertLink, alertTable, alertTitle, alertTone, endOf, severities } from "../ui/alerts.js";
+import { alertLink, alertTable, alertTitle, alertTone, endOf, severities, traceOf } from "../ui/alerts.js";
 import { badge, card, empty, muted, padded, page, stat } from "../ui/parts.js";
 import { canvas, legend, path, scale, shares } from "../ui/plot.js";
 import { table } from "../ui/table.js";
@@ -131,6 +131,8 @@ async function loadAlerts(signal) {
   ]);
   const first = Math.min(current.events?.start ?? span.end - 1, ...lately.items.map((alert) => alert.windowStart));
   span.start = Math.max(span.start, first);
+  // The deadline of an absent step can lie after the newest event.
+  span.end = Math.max(span.end, ...lately.items.map((alert) => alert.windowStart));
   return { span, firing, lately, hasRead: current.counts.read > 0, total: current.counts.alerts };
 }
 
@@ -148,16 +150,16 @@ function firingCard({ firing, hasRead }) {
  * A join's alert is about one moment, and most never resolve.
  * @param {Alert} alert
  */
-const isOnWindows = (alert) => "window" in JSON.parse(alert.trace ?? "{}");
+const lasts = (alert) => !traceOf(alert).left;
 
 /** @param {Alerts} alerts */
 function recentCard({ span, firing, lately }) {
-  const older = firing.items.filter((alert) => alert.windowStart < span.start && isOnWindows(alert));
+  const older = firing.items.filter((alert) => alert.windowStart < span.start && lasts(alert));
   const alerts = [...lately.items, ...older];
   const marks = alerts.map((alert) => ({
     lane: alert.name,
     start: alert.windowStart,
-    end: isOnWindows(alert) ? (endOf(alert) ?? span.end) : undefined,
+    end: lasts(alert) ? (endOf(alert) ?? span.end) : undefined,
     isOver: alert.state === "resolved",
     tone: alertTone(alert),
     title: alertTitle(alert),

@@ -2,19 +2,20 @@
 
 import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
+import { counted, number } from "../lib/format.js";
 import { live, refreshAll } from "../lib/live.js";
 import { go, here, integer, link } from "../lib/route.js";
-import { isAdmin, status } from "../lib/status.js";
-import { definition } from "../lib/versions.js";
+import { FOLLOW_STATUS, isAdmin, status } from "../lib/status.js";
+import { definition, kindOf, subjectText } from "../lib/versions.js";
 import { changes, code } from "../ui/code.js";
 import { select } from "../ui/controls.js";
+import { decisionForm } from "../ui/decide.js";
 import { confirmed, toast } from "../ui/dialogs.js";
-import { badge, button, card, notice, page, readOnly, when } from "../ui/parts.js";
+import { badge, button, card, notice, page, readOnly, stat, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { standing } from "./workflows.js";
 
-/** @import { Page, Version, Visit, Workflow, WorkflowErrors } from "../lib/types.js" */
+/** @import { Page, SequenceCounts, Version, Visit, Workflow, WorkflowErrors } from "../lib/types.js" */
 
 /**
  * The version that the URL names; else the active one; else the newest.
@@ -105,6 +106,28 @@ function errorsNotice({ active, shadow }, errors) {
   });
 }
 
+/** @param {SequenceCounts} counts */
+function sequenceCard({ matches, too_late, dropped }) {
+  const figures = [
+    stat("Matches", number(matches)),
+    stat("Events too late", number(too_late)),
+    stat("Partial matches dropped", number(dropped)),
+  ];
+  return card("Sequence", "in all runs", h("div", { class: "figures" }, figures));
+}
+
+/**
+ * The active version, if it can be asked for a decision.
+ * @param {Workflow} workflow
+ * @param {AbortSignal} signal
+ */
+async function decider({ id, active }, signal) {
+  if (active == null) return null;
+  const { content } = await definition(id, active, signal);
+  if (!["window", "event"].includes(kindOf(content)) || content.silent_for) return null;
+  return { id, content, mayDecide: (await status()).scopes.includes("decide") };
+}
+
 /** @param {Visit} visit */
 async function load({ id, query, signal }) {
   /** @type {Workflow} */
@@ -112,20 +135,29 @@ async function load({ id, query, signal }) {
   const version = chosenVersion(workflow, query);
   const others = workflow.versions.map((other) => other.version).filter((other) => other !== version);
   const against = integer(query, "against") ?? others.findLast((other) => other < version) ?? others[0];
-  const { source } = await definition(workflow.id, version, signal);
+  const { source, content } = await definition(workflow.id, version, signal);
   const base = against === undefined ? null : (await definition(workflow.id, against, signal)).source;
-  const errors = (await status()).workflowErrors.find((each) => each.id === workflow.id);
-  return { workflow, version, others, against, source, base, errors, mayChange: await isAdmin() };
+  const { workflowErrors, counts } = await status();
+  const errors = workflowErrors.find((each) => each.id === workflow.id);
+  const matched = counts.sequences?.[workflow.name];
+  const [deciding, mayChange] = await Promise.all([decider(workflow, signal), isAdmin()]);
+  return { workflow, version, others, against, source, content, base, errors, matched, deciding, mayChange };
+}
+
+function goToForm() {
+  const form = document.querySelector(".decision");
+  form?.scrollIntoView({ block: "center" });
+  /** @type {HTMLElement | null | undefined} */ (form?.querySelector("input, textarea"))?.focus();
 }
 
 /** @param {Awaited<ReturnType<typeof load>>} loaded */
-function draw({ workflow, version, others, against, source, base, errors, mayChange }) {
+function draw({ workflow, version, others, against, source, content, base, errors, matched, deciding, mayChange }) {
   /** @type {[string, string][]} */
   const choices = others.map((other) => [String(other), `version ${other}`]);
   const from = select("From", choices, String(against), (against) => go(here({ version, against })));
   const texts = [
     base !== null && card(`Changes to reach version ${version}`, from, changes(base, source)),
-    card(`Version ${version}`, null, code(source)),
+    card(`Version ${version}`, subjectText(content), code(source)),
   ];
   const changers = [
     workflow.shadow != null && button("Stop the shadow", () => stopShadow(workflow)),
@@ -134,9 +166,15 @@ function draw({ workflow, version, others, against, source, base, errors, mayCha
   ];
   const actions = [
     h("a", { class: "button", href: link("/alerts", { workflow: workflow.id }) }, "Its alerts"),
+    deciding?.mayDecide && button("Try a decision", goToForm),
     mayChange ? changers : readOnly(),
   ];
-  const versions = versionsCard(workflow, version, mayChange);
+  const versions = h(
+    "div",
+    { class: "stack" },
+    versionsCard(workflow, version, mayChange),
+    matched && sequenceCard(matched),
+  );
   return page(
     {
       title: workflow.name,
@@ -151,6 +189,21 @@ function draw({ workflow, version, others, against, source, base, errors, mayCha
 }
 
 /** @type {Page} */
-export function workflowPage(visit) {
-  return live(visit.signal, () => load(visit), draw);
+export async function workflowPage(visit) {
+  const { signal } = visit;
+  /** @type {Awaited<ReturnType<typeof decider>>} */
+  let deciding = null;
+  const loadAll = async () => {
+    const loaded = await load(visit);
+    deciding = loaded.deciding;
+    return loaded;
+  };
+  const drawForm = (/** @type {typeof deciding} */ active) => {
+    if (!active) return null;
+    if (active.mayDecide) return decisionForm(active.id, active.content, signal);
+    return notice("plain", { message: "This token cannot try a decision", detail: "That needs the scope decide." });
+  };
+  const top = await live(signal, loadAll, draw);
+  // The form is a region of its own, so that only another active version clears its answer.
+  return h("div", { class: "stack" }, top, await live(signal, async () => deciding, drawForm, FOLLOW_STATUS));
 }

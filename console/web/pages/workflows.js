@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
 import { isAdmin } from "../lib/status.js";
-import { definition } from "../lib/versions.js";
+import { definition, kindOf, subjectText } from "../lib/versions.js";
 import { badge, empty, page, readOnly, when } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
@@ -26,9 +26,7 @@ export function standing({ active, shadow, file, fromFile }) {
  */
 async function described(workflow, signal) {
   const { content } = await definition(workflow.id, workflow.active ?? workflow.versions.at(-1)?.version ?? 1, signal);
-  const windows = [content.type, content.aggregation].filter(Boolean).join(" in ");
-  const subject = content.join ? `the join ${content.join}` : windows;
-  return { ...workflow, about: content.description ?? `Reads ${subject}` };
+  return { ...workflow, about: content.description ?? subjectText(content), kind: kindOf(content) };
 }
 
 /** @param {AbortSignal} signal */
@@ -50,6 +48,7 @@ function list(items) {
       ],
       "grow",
     ],
+    ["Judges", ({ kind }) => `${kind}s`, "wide"],
     ["Id", ({ id }) => id, "wide mono"],
     ["Runs", (workflow) => h("div", { class: "row" }, standing(workflow))],
     ["Versions", ({ versions }) => versions.length, "wide number"],
@@ -63,7 +62,7 @@ export async function workflowsPage({ signal }) {
   const create = h("a", { class: "button primary", href: "#/workflows/new" }, "New workflow");
   const actions = (await isAdmin()) ? create : readOnly();
   return page(
-    { title: "Workflows", about: "Versioned rules over windows and joins", actions },
+    { title: "Workflows", about: "Versioned rules over windows, events, sequences and joins", actions },
     h("section", { class: "card" }, await live(signal, () => load(signal), list)),
   );
 }

@@ -2,14 +2,21 @@
 
 import { h } from "../lib/dom.js";
 import { NONE, duration } from "../lib/format.js";
+import { parseJson } from "../lib/json.js";
 import { link } from "../lib/route.js";
 import { badge, muted, when } from "./parts.js";
 import { table } from "./table.js";
 
-/** @import { Alert, Tone } from "../lib/types.js" */
+/** @import { Alert, Tone, Trace } from "../lib/types.js" */
 
 /** @param {{ alertId?: string }} alert */
 export const alertLink = ({ alertId }) => link(`/alerts/${alertId}`);
+
+/**
+ * @param {Alert} alert
+ * @returns {Trace}
+ */
+export const traceOf = (alert) => parseJson(alert.trace ?? "{}");
 
 /** @param {string | null} key */
 export const keyText = (key) => key || "(empty key)";
@@ -27,7 +34,7 @@ export function alertTone({ shadow, severity }) {
 export const stateBadge = (alert) => badge(alert.state, alert.state === "firing" ? alertTone(alert) : "plain");
 
 /**
- * When its episode ended; null while it fires. One that ended with its workflow has no window that resolved it.
+ * When its episode ended; null while it fires. One that ended with its workflow has no event time for that.
  * @param {Alert} alert
  */
 export const endOf = (alert) => alert.resolvedWindowStart ?? alert.resolvedAt;
@@ -49,7 +56,11 @@ export function lasted({ windowStart, resolvedWindowStart }) {
 }
 
 /** @param {Alert} alert */
-const severity = (alert) => h("span", { class: `key ${alertTone(alert)}` }, alert.severity);
+export function severity(alert) {
+  // Few have risen, and a trace can be long.
+  const lower = alert.trace?.includes('"raisedFrom"') ? traceOf(alert).raisedFrom : undefined;
+  return [h("span", { class: `key ${alertTone(alert)}` }, alert.severity), lower && muted(`, up from ${lower[0]}`)];
+}
 
 /** @param {Alert} alert */
 function summary(alert) {
@@ -65,7 +76,7 @@ export function alertTable(alerts) {
     ["State", stateBadge],
     ["Alert", summary, "grow"],
     ["Severity", severity, "wide"],
-    ["Window", (alert) => when(alert.windowStart), "wide"],
+    ["Since", (alert) => when(alert.windowStart), "wide"],
     ["Lasted", lasted, "wide number"],
   ]);
 }

@@ -16,7 +16,7 @@ import { timeline } from "./timeline.js";
 
 /** @import { Alert, Backtrack, Difference, Listing, Period, Visit } from "../lib/types.js" */
 /** @import { Mark } from "./timeline.js" */
-/** @typedef {{ job: Backtrack, stored: Alert[], events: Period, mayCancel: boolean }} Result */
+/** @typedef {{ job: Backtrack, stored: Alert[], events: Period, mayCancel: boolean, hasTables: boolean }} Result */
 
 const POLL = 300;
 /** @type {Record<string, [text: string, span: number | null]>} */
@@ -27,6 +27,15 @@ const PERIODS = {
   "30d": ["30 days", 30 * DAY],
   all: ["everything", null],
 };
+
+const TABLES = { then: "as they stood", now: "as they are now" };
+
+/** @param {AbortSignal} signal */
+async function anyTables(signal) {
+  /** @type {Listing<unknown>} */
+  const { items } = await get("/tables", {}, signal);
+  return items.length > 0;
+}
 
 /** @param {Difference} difference */
 const isAdded = ({ kind }) => kind === "alert_added";
@@ -58,7 +67,7 @@ function picture({ job, stored, events }, differences) {
     marks.push({ lane, start: alert.windowStart, tone: "plain", title, href: alertLink(alert) });
   }
   const start = Math.min(Math.max(events.start, job.from ?? 0), ...marks.map((mark) => mark.start));
-  const period = { start, end: events.end };
+  const period = { start, end: Math.max(events.end, ...marks.map((mark) => mark.start)) };
   const keys = legend([
     ["added", "good"],
     ["removed", "bad"],
@@ -71,17 +80,22 @@ function picture({ job, stored, events }, differences) {
  * What was run, on what, and against what: all that someone who was sent the link needs.
  * @param {Result} result
  */
-function terms({ job, events }) {
+function terms({ job, events, hasTables }) {
   const end = job.to ?? events.end;
   const period = job.from == null ? `All stored events up to ${moment(end)}` : periodText(job.from, end);
   const [id, version] = job.workflow?.split(":") ?? [];
   const active = job.activeVersion == null ? "no version was active" : `version ${job.activeVersion} was active`;
   const ran = version === "draft" ? `A draft of workflow ${id}` : `Version ${version} of workflow ${id}`;
   const text = job.source && h("details", {}, h("summary", {}, ran), code(job.source));
+  /** @type {[string, string][]} */
+  const tables = hasTables
+    ? [["Tables", job.tables === "now" ? "As they were at the start of this backtrack" : "As they stood at the time"]]
+    : [];
   return padded(
     facts([
       ["Period", period],
       ["Compared with", id ? `The stored alerts of workflow ${id}; ${active} at the start` : "The stored alerts"],
+      ...tables,
       ["Started", when(job.startedAt)],
     ]),
     text,
@@ -135,7 +149,14 @@ async function loadResult(id, signal) {
   /** @type {Listing<Alert>} */
   const { items } = job.summary ? await get("/alerts", query, signal) : { items: [] };
   const stored = items.filter((alert) => alert.firedAt <= job.startedAt);
-  return { job, stored, events: { start: events?.start ?? end - 1, end }, mayCancel: scopes.includes("admin") };
+  const hasTables = await anyTables(signal);
+  return {
+    job,
+    stored,
+    events: { start: events?.start ?? end - 1, end },
+    mayCancel: scopes.includes("admin"),
+    hasTables,
+  };
 }
 
 /**
@@ -170,6 +191,7 @@ export function backtrackResult(signal, followed, onDraw) {
  */
 export async function backtrackPanel({ query, signal }, draft, adopt) {
   let last = Object.hasOwn(PERIODS, query.get("last") ?? "") ? String(query.get("last")) : "24h";
+  let tables = query.get("tables") === "now" ? "now" : "then";
   let followed = integer(query, "job");
   /** @type {string | null | undefined} */
   let tried = null;
@@ -188,7 +210,7 @@ export async function backtrackPanel({ query, signal }, draft, adopt) {
     const span = PERIODS[last]?.[1];
     const from = span ? recent(await status(), span).start : null;
     /** @type {Backtrack} */
-    const { id } = await post("/backtracks", { source: draft(), from });
+    const { id } = await post("/backtracks", { source: draft(), from, tables });
     if (signal.aborted) return;
     followed = id;
     settle(signal, { job: id, last });
@@ -199,6 +221,12 @@ export async function backtrackPanel({ query, signal }, draft, adopt) {
     last = name;
     settle(signal, { last });
   });
+  const asOf =
+    (await anyTables(signal)) &&
+    select("Tables", Object.entries(TABLES), tables, (name) => {
+      tables = name;
+      settle(signal, { tables });
+    });
   const result = await backtrackResult(
     signal,
     () => followed,
@@ -207,5 +235,5 @@ export async function backtrackPanel({ query, signal }, draft, adopt) {
       edited();
     },
   );
-  return { element: card("Backtrack", [period, start], outdated, result), start, edited };
+  return { element: card("Backtrack", [period, asOf, start], outdated, result), start, edited };
 }

@@ -19,14 +19,14 @@ const MEANINGS = {
  * @param {Verdict} verdict
  * @returns {[string, Tone]}
  */
-function outcome({ result, error, skipped }) {
+export function outcome({ result, error, skipped }) {
   if (skipped) return ["not needed", "plain"];
   if (error !== undefined) return ["error", "bad"];
   return result ? ["true", "good"] : ["false", "warn"];
 }
 
 /** @param {Rule} rule */
-function ruleBody({ expression, inputs, error }) {
+export function ruleBody({ expression, inputs, error }) {
   // Every digit, since the last one may be what made the rule true.
   const values = Object.entries(inputs).map(([name, value]) =>
     h("span", { class: "input" }, muted(`${name} = `), jsonText(value)),
@@ -36,7 +36,7 @@ function ruleBody({ expression, inputs, error }) {
 
 /**
  * @param {FlowNode} node
- * @param {Trace["rules"]} rules
+ * @param {Record<string, Rule>} rules
  * @returns {HTMLElement}
  */
 function branch(node, rules) {
@@ -63,15 +63,30 @@ function branch(node, rules) {
   );
 }
 
+/**
+ * The silence is a condition of its own, beside any rules.
+ * @param {string} span
+ * @param {FlowNode | null} flow
+ * @param {Record<string, Rule>} rules
+ */
+function silence(span, flow, rules) {
+  const rule = { expression: `no events for ${span}, from a key that was seen before`, inputs: {} };
+  const node = { node: "rule", name: "silent_for", result: true };
+  if (!flow) return branch(node, { silent_for: rule });
+  const rest = flow.node === "all" ? (flow.children ?? []) : [flow];
+  return branch({ node: "all", result: flow.result, children: [node, ...rest] }, { ...rules, silent_for: rule });
+}
+
 /** @param {Trace} trace */
-export function flowTree({ flow, rules, silentFor }) {
-  if (silentFor) {
-    const silence = { expression: `no events for ${silentFor}, from a key that was seen before`, inputs: {} };
-    return h(
-      "ul",
-      { class: "flow" },
-      branch({ node: "rule", name: "silent_for", result: true }, { silent_for: silence }),
-    );
+export function flowTree({ flow, rules = {}, silentFor, steps }) {
+  if (!flow) return muted("The flow was too large to keep.");
+  const hasRules = Object.keys(rules).length > 0;
+  if (steps && !hasRules && !flow.children?.length && !flow.outputs) {
+    return h("p", {}, "The steps matched. The workflow has no rules beside them.");
   }
-  return h("ul", { class: "flow" }, branch(flow, rules));
+  return h(
+    "ul",
+    { class: "flow" },
+    silentFor ? silence(silentFor, hasRules ? flow : null, rules) : branch(flow, rules),
+  );
 }

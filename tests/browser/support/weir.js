@@ -11,7 +11,7 @@ export const TOKENS = { admin: "token-of-the-admin", reader: "token-of-the-reade
 /** The `http` section of weir.yaml. */
 export const HTTP = {
   tokens: [
-    { token: TOKENS.admin, scopes: ["read", "ingest", "admin"] },
+    { token: TOKENS.admin, scopes: ["read", "ingest", "decide", "admin"] },
     { token: TOKENS.reader, scopes: ["read"] },
     { token: TOKENS.sender, scopes: ["ingest"] },
   ],
