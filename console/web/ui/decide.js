@@ -203,7 +203,7 @@ export function decisionForm(id, content, signal) {
   key.addEventListener("keydown", (pressed) => pressed.key === "Enter" && !pressed.isComposing && submit.click());
   if (saved) fill(saved.subject);
   else prefill().catch((error) => swap(problem, failure(error)));
-  const repeat = "A repeat of a stored event is counted once. Change it to see what one more would do.";
+  const repeat = "Reads count it as one more event, unless it is a duplicate of a stored one.";
   const form = card(
     "Try a decision",
     isOnEvents && button("Use the newest event", prefill, "quiet"),
