@@ -188,7 +188,7 @@ impl Accumulator {
     }
 
     /// A measure, where a sum of nothing is 0.
-    fn total(&self, definition: &Definition) -> Datum {
+    pub(super) fn total(&self, definition: &Definition) -> Datum {
         let is_lost = self.increase(definition).is_some_and(Increase::is_lost);
         match self.measure(definition) {
             Datum::Null if definition.is_sum() && !is_lost => Datum::Double(0.0),

@@ -52,8 +52,10 @@ impl Windows for View<'_> {
     }
 
     fn empty(&self, series: &str, index: Index) -> Window {
-        let window = self.aggregation.window(series, index, &Accumulator::default());
-        Window { closed: true, ..window }
+        let nothing = Accumulator::default();
+        // As in a read, a sum of nothing is 0.
+        let measures = self.aggregation.measures.iter().map(|definition| nothing.total(definition)).collect();
+        Window { closed: true, measures, ..self.aggregation.window(series, index, &nothing) }
     }
 
     fn open(&self, series: &str) -> Vec<Index> {

@@ -194,3 +194,13 @@ fn an_alert_with_a_huge_trace_is_cut_to_fit_a_cell() {
     assert_eq!(trace["cut"], true);
     assert!(run.rows(&run.tables().alerts)[0].cells.len() < 1 << 20);
 }
+
+const METER: &str = "aggregations: [{name: a, size: 1m, allowed_lateness: 1h, measures: {used: {increase: value}}}]";
+
+#[test]
+fn the_sums_of_an_empty_window_are_0() {
+    let mut run = TestRun::new(METER);
+    run.publish(1, "type: t, rules: {stopped: count == 0 && used < 1}, alert: {on_empty: evaluate}");
+    run.take([event("t", TEN, "a", 1), event("t", TEN + 3 * MINUTE, "b", 1)]);
+    assert_eq!(Vec::from_iter(run.alerts.iter().map(|alert| alert.window_start)), [TEN + MINUTE]);
+}
