@@ -34,7 +34,7 @@ impl Aggregation {
 
     /// Follows an event in the window `index`. Gives the last closed window after it whose row has changed.
     pub(super) fn carry(&mut self, series: &str, index: Index, context: StepContext) -> Option<Index> {
-        let mut revised = None;
+        let mut revised = Vec::new();
         for definition in self.measures.clone().iter().filter(|definition| definition.max_gap().is_some()) {
             let Some(own) = self.increase_in(series, index, definition) else { continue };
             let (mut latest, is_lost) = (own.latest(), own.is_lost());
@@ -56,8 +56,9 @@ impl Aggregation {
                 let has_readings = known.is_some_and(Increase::has_readings);
                 if known.is_some_and(|known| known.lacks(latest)) {
                     self.carry_into(series, next, definition, latest, context);
-                    if !self.is_open(series, next) {
-                        revised = revised.max(Some(next));
+                    if !self.is_open(series, next) && !revised.contains(&next) {
+                        revised.push(next);
+                        self.closed.update(&series.into(), next, |entry| entry.revision += 1);
                     }
                 }
                 if has_readings {
@@ -65,7 +66,7 @@ impl Aggregation {
                 }
             }
         }
-        revised
+        revised.into_iter().max()
     }
 
     fn accumulator_of(&self, series: &str, index: Index) -> Option<&Accumulator> {
@@ -108,8 +109,6 @@ impl Aggregation {
         self.rollups.get_mut().revise(&series, index);
         self.closed.update(&series, index, |entry| {
             change(&mut entry.accumulator);
-            // A row that is waiting to be written has just been counted as revised.
-            entry.revision += i64::from(!entry.unwritten);
             self.revisions.note(&series, index, entry, context);
         });
     }

@@ -204,3 +204,11 @@ fn the_sums_of_an_empty_window_are_0() {
     run.take([event("t", TEN, "a", 1), event("t", TEN + 3 * MINUTE, "b", 1)]);
     assert_eq!(Vec::from_iter(run.alerts.iter().map(|alert| alert.window_start)), [TEN + MINUTE]);
 }
+
+#[test]
+fn each_late_reading_is_a_revision_of_the_next_window_also_within_one_commit() {
+    let mut run = TestRun::new(METER);
+    run.take([event("t", TEN + MINUTE, "a", 9), event("t", TEN + 5 * MINUTE, "b", 1)]);
+    run.take([event("t", TEN, "a", 1), event("t", TEN + 1, "a", 2)]);
+    assert_eq!(run.rows(&run.tables().windows[0])[1].cells().int(dws::REVISION), Some(2));
+}
