@@ -183,6 +183,8 @@ impl Partials {
         }
         unanswered.sort_unstable_by(|a, b| a[0].cmp(&b[0]).then_with(|| compare_lateness(b, a)));
         unanswered.dedup_by_key(|partial| partial[0]);
+        // A beginning matches once, also if its shorter choices outlast the end of a file.
+        self.all.retain(|partial| unanswered.binary_search_by_key(&partial[0], |found| found[0]).is_err());
         unanswered
     }
 

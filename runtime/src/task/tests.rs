@@ -212,3 +212,15 @@ fn each_late_reading_is_a_revision_of_the_next_window_also_within_one_commit() {
     run.take([event("t", TEN, "a", 1), event("t", TEN + 1, "a", 2)]);
     assert_eq!(run.rows(&run.tables().windows[0])[1].cells().int(dws::REVISION), Some(2));
 }
+
+#[test]
+fn a_beginning_that_matched_at_the_end_of_a_file_does_not_match_again() {
+    let mut run = TestRun::new("aggregations: [{name: a, size: 1m}]");
+    let steps = "[{name: a, type: order}, {name: b, type: packed}, {name: c, type: sent, absent: true}]";
+    run.publish(1, &format!("sequence: {{within: 1h, steps: {steps}}}, alert: {{}}"));
+    run.take([event("order", TEN, "a", 1), event("packed", TEN + MINUTE, "a", 1)]);
+    run.step([Step::End]);
+    run.take([event("packed", TEN + 2 * MINUTE, "a", 1)]);
+    run.step([Step::End]);
+    assert_eq!(run.alerts.len(), 1);
+}
