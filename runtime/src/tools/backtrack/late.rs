@@ -27,8 +27,8 @@ pub struct Lateness<'a> {
     store: &'a dyn Store,
     tables: Tables,
     counts: Counts,
-    /// The series with events in `t_ods_event_late`, by window and aggregation.
-    listed: BTreeMap<(Index, String), BTreeSet<String>>,
+    /// The series with events in `t_ods_event_late`, by the start and end of a period, and by aggregation.
+    listed: BTreeMap<(Millis, Millis, String), BTreeSet<String>>,
 }
 
 impl<'a> Lateness<'a> {
@@ -40,12 +40,26 @@ impl<'a> Lateness<'a> {
         self.counts.aggregations.get(aggregation.name()).is_some_and(|counts| counts.late + counts.too_late > 0)
     }
 
-    /// A row misses only events that were set aside, and then its count shows it.
+    /// A row misses only events that were set aside, and then its count shows it. But an `increase` also misses
+    /// those of the time before its window.
     pub fn explains_row(&mut self, aggregation: &Aggregation, difference: &RowDifference) -> Result<bool> {
-        let index = aggregation.assigner().first_starting_from(difference.window_start);
-        Ok(self.ever_had_any(aggregation)
-            && difference.columns.contains_key("count")
-            && self.is_listed(aggregation, series_of(&difference.row), index)?)
+        let Some(settings) = self.config.aggregations.iter().find(|settings| settings.name == aggregation.name())
+        else {
+            return Ok(false);
+        };
+        let is_increase = |column: &String| {
+            settings.measures.iter().any(|(name, measure)| name == column && measure.max_gap().is_some())
+        };
+        let look_back = if difference.columns.contains_key("count") {
+            0
+        } else if difference.columns.keys().all(is_increase) {
+            settings.look_back()
+        } else {
+            return Ok(false);
+        };
+        let (assigner, start) = (aggregation.assigner(), difference.window_start);
+        let period = start - look_back..assigner.end(assigner.first_starting_from(start));
+        Ok(self.ever_had_any(aggregation) && self.is_listed(aggregation, series_of(&difference.row), period)?)
     }
 
     /// Whether a late event came for the window at `start`, or for one within `reach` before it.
@@ -70,7 +84,8 @@ impl<'a> Lateness<'a> {
         let rows = self.store.get(aggregation.table(), &keys)?;
         let mut explained = rows.iter().flatten().any(|row| row.cells().int(dws::REVISION) > Some(0));
         for index in windows {
-            explained = explained || self.is_listed(&aggregation, &series, index)?;
+            explained =
+                explained || self.is_listed(&aggregation, &series, assigner.start(index)..assigner.end(index))?;
         }
         Ok(explained)
     }
@@ -116,20 +131,20 @@ impl<'a> Lateness<'a> {
         Ok(explained)
     }
 
-    fn is_listed(&mut self, aggregation: &Aggregation, series: &str, index: Index) -> Result<bool> {
-        let window = (index, aggregation.name().to_owned());
+    fn is_listed(&mut self, aggregation: &Aggregation, series: &str, period: Range<Millis>) -> Result<bool> {
+        let window = (period.start, period.end, aggregation.name().to_owned());
         if !self.listed.contains_key(&window) {
             if self.listed.len() >= MAX_REMEMBERED {
                 self.listed.pop_first();
             }
-            self.listed.insert(window.clone(), self.read(aggregation, index)?);
+            self.listed.insert(window.clone(), self.read(aggregation, period)?);
         }
         Ok(self.listed[&window].contains(series))
     }
 
-    fn read(&self, aggregation: &Aggregation, index: Index) -> Result<BTreeSet<String>> {
-        let (mut listed, mut series, assigner) = (BTreeSet::new(), String::new(), aggregation.assigner());
-        self.visit_listed(aggregation.name(), assigner.start(index)..assigner.end(index), &mut |event| {
+    fn read(&self, aggregation: &Aggregation, period: Range<Millis>) -> Result<BTreeSet<String>> {
+        let (mut listed, mut series) = (BTreeSet::new(), String::new());
+        self.visit_listed(aggregation.name(), period, &mut |event| {
             if aggregation.series_of(event, &mut series) {
                 listed.insert(series.clone());
             }

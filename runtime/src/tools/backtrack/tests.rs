@@ -5,7 +5,7 @@ use weir_schemas::Millis;
 use weir_schemas::table::dws;
 use weir_schemas::time::span::MINUTE;
 
-use super::{Control, Request, Summary, compare};
+use super::{Control, Difference, Request, Summary, compare};
 use crate::task::Step;
 use crate::testing::{TEN, TestRun, event};
 
@@ -87,4 +87,21 @@ fn a_key_too_long_for_a_row_is_left_out_by_a_run_and_by_a_backtrack_alike() {
     assert_eq!((found.events, found.rows, found.rows_changed), (2, 1, 0));
     assert!(found.notes.iter().any(|note| note.contains("aggregation url")), "{:?}", found.notes);
     assert_eq!(run.rows(&run.tables().windows[0])[0].cells().text(dws::PRINCIPALS), "short");
+}
+
+#[test]
+fn a_reading_that_was_set_aside_explains_the_increase_of_the_next_window() {
+    let config = "{time: {too_late: set_aside}, \
+                  aggregations: [{name: a, size: 1m, allowed_lateness: 0s, measures: {used: {increase: value}}}]}";
+    let mut run = TestRun::new(config);
+    run.take([event("t", TEN + MINUTE, "a", 9), event("t", TEN + 5 * MINUTE, "b", 1), event("t", TEN, "a", 1)]);
+    run.step([Step::End]);
+    let (run, mut late) = (run.restart(config), Vec::new());
+    let request = Request { period: Millis::MIN..Millis::MAX, workflow: None, verify: true };
+    let listener = &mut |difference| {
+        late.push(matches!(difference, Difference::Row(row) if row.late));
+        Ok(())
+    };
+    compare(&run.config, &*run.store, &run.workflows(), &request, &Control::default(), listener).unwrap();
+    assert_eq!(late, [true, true]);
 }
