@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value as Json;
 use weir_executor::alert::Alert;
 use weir_schemas::Millis;
 use weir_schemas::packed::Datum;
@@ -10,7 +11,10 @@ use weir_schemas::stored::types;
 use weir_schemas::table::{Table, alert};
 use weir_store::Store;
 
-use super::oracle::{self, Cell, Expected};
+use super::alerts::Episode;
+use super::measures::Cell;
+use super::oracle::{self, Expected};
+use super::rules::{NO_VALUE, Rule, SEVERITIES};
 use super::scenario::Scenario;
 use super::store::Server;
 use crate::checkpoint::Manifest;
@@ -50,12 +54,7 @@ fn compare(server: &Server, table: &Table, identity: &[&str], expected: &oracle:
     for (name, row) in &rows {
         for (column, cell) in &expected[name] {
             let found = datum(table, row, column);
-            let agrees = match (cell, &found) {
-                (Cell::Near(exact, error), Datum::Double(found)) => (found - exact).abs() <= error * exact.abs(),
-                (Cell::Near(..), _) => false,
-                (Cell::Is(exact), found) => exact == found,
-            };
-            assert!(agrees, "{column} of {name} in {} is {found:?}, and should be {cell:?}", table.name);
+            assert!(cell.agrees(&found), "{column} of {name} in {} is {found:?}, and should be {cell:?}", table.name);
         }
     }
 }
@@ -73,13 +72,62 @@ pub fn against_oracle(scenario: &Scenario, server: &Server, counts: &Counts, exp
     tables.windows.iter().zip(&expected.windows).for_each(|(table, rows)| compare(server, table, &[], rows));
     tables.joined.iter().for_each(|table| compare(server, table, &["leftEvent", "rightEvent"], &expected.joined));
 
+    for rule in &scenario.rules {
+        alerts(scenario, server, rule, expected);
+    }
+
     let mut known = Counts { alerts: 0, ..counts.clone() };
     known.aggregations.values_mut().for_each(|counts| counts.rows = 0);
     known.joins.values_mut().for_each(|counts| counts.unmatched = 0);
     assert_eq!(known, expected.counts);
 }
 
-/// Every episode but a shadow's is queued once as firing, and then once as resolved if it is.
+/// The first thing in which a stored alert is not this episode.
+fn mismatch(rule: &Rule, found: &Alert, episode: &Episode) -> Option<String> {
+    let (ending, expected) =
+        ((found.resolved_window_start, &*found.severity), (episode.resolved, SEVERITIES[episode.level]));
+    if ending != expected {
+        return Some(format!("it ends as {ending:?}, and should as {expected:?}"));
+    }
+    let outputs: Json = serde_json::from_str(&found.outputs).unwrap();
+    for (number, (name, cell)) in rule.outputs.iter().zip(&episode.outputs).enumerate() {
+        let output = &outputs[format!("o{number}")];
+        // JSON does not tell integers from doubles.
+        let agrees = match (output.as_f64(), cell) {
+            (Some(number), Cell::Near(..)) => cell.agrees(&Datum::Double(number)),
+            (Some(number), _) => cell.number() == Some(number),
+            // An item of a list gives null for a value that it lacks.
+            (None, _) if output.is_null() => cell.agrees(&Datum::Text(NO_VALUE.into())),
+            (None, _) => output.as_str().is_some_and(|text| cell.agrees(&Datum::Text(text.into()))),
+        };
+        if !agrees {
+            return Some(format!("it saw {name} as {output}, and should as {cell:?}"));
+        }
+    }
+    None
+}
+
+/// A workflow's stored alerts are the oracle's, with the values that its flow saw.
+pub fn alerts(scenario: &Scenario, server: &Server, rule: &Rule, expected: &Expected) {
+    let rows = server.rows(&scenario.tables.alerts, "");
+    let mut stored: Vec<_> = rows.iter().map(|row| Alert::of_join_row(row.cells()).unwrap()).collect();
+    let starts = |alerts: &[Alert]| Vec::from_iter(alerts.iter().map(|alert| (alert.key.clone(), alert.window_start)));
+    stored.retain(|alert| alert.version.workflow == rule.id);
+    for episode in expected.alerts.iter().filter(|episode| episode.workflow == rule.id) {
+        // Matches of one key may share their time.
+        let is_alike = |alert: &Alert| alert.key == episode.key && alert.window_start == episode.start;
+        let Some(place) = stored.iter().position(|alert| is_alike(alert) && mismatch(rule, alert, episode).is_none())
+        else {
+            let why = stored.iter().find(|alert| is_alike(alert)).and_then(|alert| mismatch(rule, alert, episode));
+            let why = why.unwrap_or_else(|| format!("it is not among {:?}", starts(&stored)));
+            panic!("the alert of w{} for {:?} at {}: {why}", rule.id, episode.key, episode.start);
+        };
+        stored.remove(place);
+    }
+    assert!(stored.is_empty(), "w{} should have no alerts {:?}", rule.id, starts(&stored));
+}
+
+/// Every episode but a shadow's is queued once as firing, once for each rise, and then once as resolved if it is.
 pub fn notifications(scenario: &Scenario, server: &Server) {
     let mut queued = BTreeMap::<_, Vec<_>>::new();
     for row in server.rows(&scenario.tables.system, "notify/") {
@@ -87,11 +135,13 @@ pub fn notifications(scenario: &Scenario, server: &Server) {
         queued.entry(alert.id.clone()).or_default().push(alert.state());
     }
     for row in server.rows(&scenario.tables.alerts, "") {
-        let expected = match (row.cells().int(alert::SHADOW), row.cells().text(alert::STATE)) {
-            (Some(1), _) => &[][..],
-            (_, "firing") => &["firing"],
-            _ => &["firing", "resolved"],
-        };
+        let mut expected = vec!["firing"; 1 + Alert::of_join_row(row.cells()).unwrap().raised_from().len()];
+        if row.cells().text(alert::STATE) != "firing" {
+            expected.push("resolved");
+        }
+        if row.cells().int(alert::SHADOW) == Some(1) {
+            expected.clear();
+        }
         assert_eq!(queued.remove(&row.key).unwrap_or_default(), expected, "the notifications of {}", row.key);
     }
     assert!(queued.is_empty(), "notifications of no stored alert: {queued:?}");
@@ -114,8 +164,8 @@ pub fn against_straight_run(scenario: &Scenario, server: &Server, straight: &Ser
 }
 
 /// No difference is found but those of events that were set aside.
-fn assert_traceable(scenario: &Scenario, store: &dyn Store, verify: bool) -> Summary {
-    let request = Request { period: Millis::MIN..Millis::MAX, workflow: None, verify };
+fn assert_traceable(scenario: &Scenario, store: &dyn Store, from: Millis, verify: bool) -> Summary {
+    let request = Request { period: from..Millis::MAX, workflow: None, verify };
     let listener = &mut |difference| {
         let is_set_aside = !scenario.settings.repairs && matches!(&difference, Difference::Row(row) if row.late);
         assert!(is_set_aside, "{} finds {difference:?}", if verify { "verify" } else { "a backtrack" });
@@ -126,14 +176,20 @@ fn assert_traceable(scenario: &Scenario, store: &dyn Store, verify: bool) -> Sum
 }
 
 pub fn verify(scenario: &Scenario, store: &dyn Store) {
-    assert_traceable(scenario, store, true);
+    assert_traceable(scenario, store, Millis::MIN, true);
 }
 
 /// Every event is looked at again, and if they came in order, that gives the live alerts.
 pub fn backtrack(scenario: &Scenario, store: &dyn Store, counts: &Counts) {
-    let summary = assert_traceable(scenario, store, !scenario.in_order);
+    let summary = assert_traceable(scenario, store, Millis::MIN, !scenario.in_order);
     assert_eq!(summary.events, counts.stored, "the events of a backtrack");
     assert_eq!(summary.alerts, if scenario.in_order { counts.alerts } else { 0 }, "the alerts of a backtrack");
+}
+
+/// A backtrack that starts in the middle of events that came in order gives the live alerts from there on.
+pub fn backtrack_from(scenario: &Scenario, store: &dyn Store, from: Millis, expected: &Expected) {
+    let alerts = expected.alerts.iter().filter(|episode| episode.start >= from).count() as u64;
+    assert_eq!(assert_traceable(scenario, store, from, false).alerts, alerts, "the alerts of a backtrack from {from}");
 }
 
 /// After a clean end, the only blobs are the layers of the state.

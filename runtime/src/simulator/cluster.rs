@@ -13,16 +13,17 @@ use weir_ingest::source::kafka::decode::partition_name;
 use weir_schemas::config::{Cluster, Config, TooLate};
 use weir_schemas::event::Event;
 use weir_schemas::table::joined;
-use weir_schemas::time::span::{DAY, Span};
+use weir_schemas::time::span::{DAY, MINUTE, Span};
 use weir_schemas::{Error, ErrorKind, Millis, Result};
 use weir_store::Store;
 use weir_store::retry::RetryingStore;
 
 use super::input::START;
+use super::rules::{Rule, Subject};
 use super::runner::TOPIC;
 use super::scenario::{Act, Scenario};
 use super::store::{Connection, Server};
-use super::{check, one_in, pick, world};
+use super::{Reached, check, one_in, oracle, pick, world};
 use crate::checkpoint::snapshot::Snapshot;
 use crate::checkpoint::topology::{Stage, Topology};
 use crate::checkpoint::{CheckpointLog, Committed, Holder, Message};
@@ -196,10 +197,50 @@ impl Simulation {
         for assignment in &self.assignments {
             let mut member = self.start_member(*assignment).unwrap();
             self.take(&mut member, usize::MAX).unwrap();
+            if assignment.stage == Stage::Aggregate && !self.scenario.rules.is_empty() {
+                member.task.feed([Step::Watermark(self.last_watermark())]);
+            }
             member.task.feed([Step::Refresh]);
             self.take(&mut member, 0).unwrap();
             member.log.release().unwrap();
         }
+    }
+
+    /// Later than ticks can take any shard. Rules end at it, so that it is known which windows they have judged.
+    fn last_watermark(&self) -> Millis {
+        self.scenario.partitions.iter().flatten().map(|record| record.received).max().unwrap() + 15 * MINUTE
+    }
+
+    /// Whether a rule's alerts follow from the events alone, given that each partition has them in order.
+    fn is_defined(&self, rule: &Rule) -> bool {
+        let Subject::Events(events) = &rule.subject else { return true };
+        // `on_event` sees the order of arrival, which is known only for one principal of one partition. And a read by
+        // another key may lag.
+        let aggregations = &self.scenario.settings.aggregations;
+        self.scenario.partitions.len() == 1
+            && events.key == "principal"
+            && rule.reads.iter().all(|read| aggregations[read.aggregation].key == ["principal"])
+    }
+
+    /// Only for events in order, since it depends on timing which others are late.
+    fn check_alerts(&self) -> Reached {
+        let mut records = Vec::new();
+        for (partition, all) in self.scenario.partitions.iter().enumerate() {
+            records.extend(all.iter().enumerate().map(|(offset, record)| (record.received, partition, offset)));
+        }
+        records.sort();
+        let mut history: Vec<_> =
+            records.into_iter().map(|(_, partition, offset)| Act::Record { partition, offset }).collect();
+        history.push(Act::Watermark(self.last_watermark()));
+        let mut expected = oracle::expect(&self.scenario, &history);
+        expected.reached.remove("event");
+        for rule in self.scenario.rules.iter().filter(|rule| self.is_defined(rule)) {
+            check::alerts(&self.scenario, &self.server, rule, &expected);
+            if matches!(rule.subject, Subject::Events(_)) && expected.alerts.iter().any(|it| it.workflow == rule.id) {
+                expected.reached.insert("event");
+            }
+        }
+        expected.reached
     }
 
     fn check(&self) {
@@ -253,9 +294,8 @@ impl Simulation {
 }
 
 /// Panics if a promise is broken.
-pub fn simulate(seed: u64) {
-    let mut rng = Rng::with_seed(seed);
-    let (mut scenario, shards) = (Scenario::new(&mut rng), rng.u32(1..4));
+pub fn simulate(mut scenario: Scenario, mut rng: Rng) -> Reached {
+    let shards = rng.u32(1..4);
     // Which events are late depends on timing, so nothing may depend on which are.
     let mut config = Config::clone(&scenario.config);
     config.joins.iter_mut().for_each(|join| join.allowed_lateness = Some(Span(30 * DAY)));
@@ -285,4 +325,9 @@ pub fn simulate(seed: u64) {
     simulation.run_with_faults();
     simulation.finish();
     simulation.check();
+    if simulation.scenario.in_order && !simulation.scenario.rules.is_empty() {
+        simulation.check_alerts()
+    } else {
+        Reached::new()
+    }
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use weir_schemas::Millis;
-use weir_schemas::time::span::{DAY, SECOND};
+use weir_schemas::time::span::SECOND;
 
 use super::{one_in, pick};
 
@@ -47,6 +47,10 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.items.iter().filter_map(|item| if let Item::Event(event) = item { Some(event) } else { None })
+    }
+
     pub fn has_event(&self) -> bool {
         self.has_event_among(self.items.len())
     }
@@ -60,6 +64,15 @@ impl Record {
 impl Event {
     pub fn time(&self) -> Millis {
         self.source_time.unwrap_or(self.observed)
+    }
+
+    /// One part of a key, which is empty if the event lacks it.
+    pub fn part(&self, path: &str) -> &'static str {
+        match path {
+            "principal" => self.principal,
+            "body.model" => self.model.unwrap_or(""),
+            _ => self.city,
+        }
     }
 
     pub fn body(&self) -> String {
@@ -84,6 +97,8 @@ impl Event {
 struct Producer<'a> {
     rng: &'a mut Rng,
     in_order: bool,
+    /// The oldest events are a few of these behind.
+    long_lag: Millis,
     now: Millis,
     /// Added to every value. A large one ruins a variance that is not exact.
     level: f64,
@@ -96,7 +111,7 @@ impl Producer<'_> {
         let rng = &mut *self.rng;
         let lag = match rng.u32(..20) {
             _ if self.in_order => 0,
-            0 => rng.i64(1..4) * DAY,
+            0 => rng.i64(1..4) * self.long_lag,
             1 | 2 => rng.i64(0..300) * SECOND,
             3..8 => rng.i64(0..40) * SECOND,
             8 => -rng.i64(0..30) * SECOND,
@@ -155,12 +170,12 @@ impl Producer<'_> {
 }
 
 /// The records of each partition, and the level of their values.
-pub fn partitions(rng: &mut Rng, in_order: bool) -> (Vec<Vec<Record>>, f64) {
+pub fn partitions(rng: &mut Rng, in_order: bool, long_lag: Millis) -> (Vec<Vec<Record>>, f64) {
     let mut partitions = vec![Vec::new(); rng.usize(1..4)];
     let principals = &["ann", "bo:b", ""][..rng.usize(1..4)];
     let most = if one_in(rng, 10) { 80 } else { 28 };
     let (level, records) = (pick(rng, &[0.0, 0.0, 1e9]), rng.usize(8..most));
-    let mut producer = Producer { rng, in_order, now: START, level, principals, sent: Vec::new() };
+    let mut producer = Producer { rng, in_order, long_lag, now: START, level, principals, sent: Vec::new() };
     for place in 0..records {
         let partition = producer.rng.usize(..partitions.len());
         partitions[partition].push(producer.record(place));

@@ -2,15 +2,19 @@
 //!
 //! A seed decides everything, and runs on one thread. `WEIR_SEEDS=20000` runs that many, and `WEIR_SEED=7` only that one.
 
+mod alerts;
 mod check;
 mod cluster;
 mod input;
+mod measures;
 mod oracle;
+mod rules;
 mod runner;
 mod scenario;
 mod store;
 mod world;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -20,6 +24,11 @@ use self::store::Server;
 use self::world::World;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
+/// For the scenarios with rules.
+const DEFAULT_RULE_SEEDS: Range<u64> = 0..80;
+
+/// Some of [`alerts::KINDS`].
+type Reached = BTreeSet<&'static str>;
 
 /// A rule of the commit protocol that a run goes without, to show that the simulator notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,49 +52,107 @@ fn one_in(rng: &mut Rng, times: u32) -> bool {
 /// Panics if a promise is broken.
 fn simulate(seed: u64, omission: Option<Omission>) {
     let mut rng = Rng::with_seed(seed);
-    let scenario = Scenario::new(&mut rng).into();
+    simulate_in_one_process(Scenario::new(&mut rng), rng, omission);
+}
+
+fn simulate_in_one_process(scenario: Scenario, mut rng: Rng, omission: Option<Omission>) -> Reached {
     let server = Server::new(rng.fork(), omission);
-    let world = World::new(scenario, server.clone(), rng.fork(), omission);
+    let world = World::new(scenario.into(), server.clone(), rng.fork(), omission);
     let history = world.run();
     let (scenario, counts) = (&world.scenario, world.manifest().progress.counts);
 
-    check::against_oracle(scenario, &server, &counts, &oracle::expect(scenario, &history));
+    let expected = oracle::expect(scenario, &history);
+    check::against_oracle(scenario, &server, &counts, &expected);
     check::notifications(scenario, &server);
     check::against_straight_run(scenario, &server, &world::run_straight(scenario, &history));
     check::backtrack(scenario, &server.connect_soundly(), &counts);
+    if scenario.in_order && !expected.alerts.is_empty() {
+        for _ in 0..2 {
+            let from = expected.alerts[rng.usize(..expected.alerts.len())].start + pick(&mut rng, &[0, 1, -1500]);
+            check::backtrack_from(scenario, &server.connect_soundly(), from, &expected);
+        }
+    }
     world.tidy();
     check::no_blob_leaks(&server, &world.manifest());
+    expected.reached
 }
 
 fn fails(seed: u64, omission: Option<Omission>) -> bool {
     std::panic::catch_unwind(|| simulate(seed, omission)).is_err()
 }
 
-fn chosen_seeds() -> Range<u64> {
+fn chosen_seeds(default: Range<u64>) -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    number("WEIR_SEED").map(|seed| seed..seed + 1).or(number("WEIR_SEEDS").map(|end| 0..end)).unwrap_or(DEFAULT_SEEDS)
+    number("WEIR_SEED").map(|seed| seed..seed + 1).or(number("WEIR_SEEDS").map(|end| 0..end)).unwrap_or(default)
 }
 
 #[test]
 fn the_promises_hold_whatever_fails() {
-    assert_none_fails(|seed| fails(seed, None));
+    assert_none_fails(DEFAULT_SEEDS, Scenario::new, |scenario, rng| simulate_in_one_process(scenario, rng, None), &[]);
 }
 
 #[test]
 fn the_promises_hold_across_the_exchange() {
-    assert_none_fails(|seed| std::panic::catch_unwind(|| cluster::simulate(seed)).is_err());
+    assert_none_fails(DEFAULT_SEEDS, Scenario::new, cluster::simulate, &[]);
 }
 
-fn assert_none_fails(fails: fn(u64) -> bool) {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let failed: Vec<u64> = std::thread::scope(|scope| {
-        let failures = |first| chosen_seeds().skip(first).step_by(threads).filter(|seed| fails(*seed)).take(5);
-        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || Vec::from_iter(failures(first)))).collect();
-        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+#[test]
+fn alerts_are_the_oracles_whatever_fails() {
+    let scenario = |rng: &mut Rng| {
+        let in_order = one_in(rng, 3);
+        Scenario::with_rules(rng, in_order)
+    };
+    let simulate = |scenario, rng| simulate_in_one_process(scenario, rng, None);
+    assert_none_fails(DEFAULT_RULE_SEEDS, scenario, simulate, &alerts::KINDS);
+}
+
+#[test]
+fn alerts_are_the_oracles_across_the_exchange() {
+    let scenario = |rng: &mut Rng| {
+        let in_order = !one_in(rng, 5);
+        Scenario::with_rules(rng, in_order)
+    };
+    let kinds = ["window", "empty window", "silence", "read over", "event", "sequence", "absent"];
+    assert_none_fails(0..DEFAULT_RULE_SEEDS.end / 2, scenario, cluster::simulate, &kinds);
+}
+
+/// Runs the chosen seeds. If the default ones are among them, they must also reach these kinds of alert.
+fn assert_none_fails(
+    default: Range<u64>,
+    scenario: fn(&mut Rng) -> Scenario,
+    simulate: fn(Scenario, Rng) -> Reached,
+    kinds: &[&str],
+) {
+    let (seeds, threads) = (chosen_seeds(default.clone()), std::thread::available_parallelism().map_or(1, usize::from));
+    let run_share = |first| {
+        let (mut reached, mut failed) = (Reached::new(), Vec::new());
+        for seed in seeds.clone().skip(first).step_by(threads) {
+            let run = || {
+                let mut rng = Rng::with_seed(seed);
+                simulate(scenario(&mut rng), rng)
+            };
+            match std::panic::catch_unwind(run) {
+                Ok(kinds) => reached.extend(kinds),
+                Err(_) => failed.push(seed),
+            }
+            if failed.len() == 5 {
+                break;
+            }
+        }
+        (reached, failed)
+    };
+    let (reached, failed): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || run_share(first))).collect();
+        shares.into_iter().map(|share| share.join().unwrap()).unzip()
     });
+    let failed = failed.concat();
     if let Some(seed) = failed.iter().min() {
-        let scenario = Scenario::new(&mut Rng::with_seed(*seed));
-        panic!("{}\nseeds {failed:?} fail; to run the first alone, set WEIR_SEED={seed}", scenario.text);
+        let text = scenario(&mut Rng::with_seed(*seed)).text;
+        panic!("{text}\nseeds {failed:?} fail; to run the first alone, set WEIR_SEED={seed}");
+    }
+    if seeds.start == 0 && seeds.end >= default.end {
+        let missed: Vec<_> = kinds.iter().filter(|kind| !reached.iter().any(|share| share.contains(*kind))).collect();
+        assert!(missed.is_empty(), "no seed reaches {missed:?}");
     }
 }
 

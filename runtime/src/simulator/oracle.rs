@@ -2,28 +2,24 @@
 //! it keeps every event, searches them for duplicates, lists each window's events, and joins with nested loops.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use weir_aggregator::PartitionStatus;
 use weir_schemas::Millis;
 use weir_schemas::packed::Datum;
 use weir_schemas::time::span::{DAY, HOUR, MINUTE, SECOND};
 
+use super::alerts::{self, Episode, Judge};
 use super::input::{Event, Item, START};
+use super::measures::{self, Cell, Columns, double, int, text};
 use super::scenario::{Act, Aggregation, Counter, Join, Scenario, Settings};
 use crate::checkpoint::counts::Counts;
 
 /// Before any event.
-const NEVER: Millis = Millis::MIN / 2;
-
-#[derive(Debug)]
-pub enum Cell {
-    Is(Datum),
-    /// Within this relative error.
-    Near(f64, f64),
-}
+pub const NEVER: Millis = Millis::MIN / 2;
 
 /// A table's rows, by what tells them apart, each with the columns that are known.
-pub type Table = BTreeMap<String, Vec<(&'static str, Cell)>>;
+pub type Table = BTreeMap<String, Columns>;
 
 #[derive(Default)]
 pub struct Expected {
@@ -37,6 +33,15 @@ pub struct Expected {
     /// By `event` and `aggregation`, and by `leftEvent` and `rightEvent`, with a space between.
     pub late: Table,
     pub joined: Table,
+    /// The episodes of the scenario's rules, and which of [`alerts::KINDS`] came about.
+    pub alerts: Vec<Episode>,
+    pub reached: BTreeSet<&'static str>,
+}
+
+impl Expected {
+    pub fn list_as_late(&mut self, row: &str, name: &str, watermark: Millis) {
+        self.late.insert(format!("{row} {name}"), vec![("watermark", int(watermark))]);
+    }
 }
 
 struct Window<'a> {
@@ -63,22 +68,15 @@ struct Oracle<'a> {
     /// The events that take part in the join, with their `ROW`, and how many of them came before the last end.
     joining: Vec<(&'a Event, String)>,
     joining_at_end: usize,
+    judges: Vec<Box<dyn Judge<'a> + 'a>>,
 }
 
-fn text(text: impl Into<String>) -> Cell {
-    Cell::Is(Some(text.into()).filter(|text| !text.is_empty()).map_or(Datum::Null, Datum::Text))
-}
-
-fn int(number: impl TryInto<i64>) -> Cell {
-    Cell::Is(number.try_into().map_or(Datum::Null, Datum::Int))
-}
-
-fn double(number: Option<f64>) -> Cell {
-    Cell::Is(number.map_or(Datum::Null, Datum::Double))
-}
-
-fn near(number: Option<f64>, error: f64) -> Cell {
-    number.map_or(Cell::Is(Datum::Null), |number| Cell::Near(number, error))
+/// The windows as they stand. Aggregations go by their places, and windows by their starts.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    settings: &'a Settings,
+    grouped: &'a [Grouped<'a>],
+    pub watermark: Millis,
 }
 
 fn encoded(part: &str) -> String {
@@ -100,62 +98,60 @@ fn is_duplicate(dedup: &str, new: &Event, old: &Event) -> bool {
         }
 }
 
-/// Sum, mean and variance. Every value is a whole multiple of 2^-60, so sums and deviations are exact as integers.
-fn moments(values: &[f64]) -> [Option<f64>; 3] {
-    let (scale, count) = (2f64.powi(60), values.len() as f64);
-    let whole = || values.iter().map(|value| (value * scale) as i128);
-    let sum: i128 = whole().sum();
-    let deviations = whole().map(|value| (value * values.len() as i128 - sum) as f64 / scale / count);
-    let variance = deviations.map(|deviation| deviation * deviation).sum::<f64>() / count;
-    [sum as f64 / scale, sum as f64 / scale / count, variance].map(|context| (count > 0.0).then_some(context))
-}
-
-impl Window<'_> {
-    fn columns(&self, measures: &[&'static str]) -> Vec<(&'static str, Cell)> {
-        let events = || self.events.iter();
-        let mut readings: Vec<_> = events().filter_map(|event| Some((event.time(), event.value?))).collect();
-        readings.sort_by(|a, b| a.partial_cmp(b).unwrap());
-        let mut values: Vec<_> = readings.iter().map(|(_, value)| *value).collect();
-        values.sort_by(f64::total_cmp);
-        let ([sum, avg, variance], min, max) = (moments(&values), values.first().copied(), values.last().copied());
-        let matches = self.counter.map(|counter| values.iter().filter(|value| **value > counter.above).count());
-        let mut columns = vec![
-            ("count", int(self.events.len())),
-            ("valueCount", int(values.len())),
-            ("sum", near(sum, 1e-12)),
-            ("avg", near(avg, 1e-12)),
-            ("variance", near(variance, 1e-12)),
-            ("min", double(min)),
-            ("max", double(max)),
-            ("matches", matches.map_or(Cell::Is(Datum::Null), int)),
-            ("matchesVersion", text(self.counter.map(|it| format!("1:{}", it.version)).unwrap_or_default())),
-            ("revision", int(self.revision)),
-        ];
-        let measure = |name| match name {
-            "oks" => int(events().filter(|event| event.ok).count()),
-            "models" => int(events().filter_map(|event| event.model).collect::<BTreeSet<_>>().len()),
-            "p90" => near((values.len() * 9).div_ceil(10).checked_sub(1).map(|rank| values[rank]), 0.01),
-            "total" => near(sum, 1e-12),
-            "mean" => near(avg, 1e-12),
-            "least" => double(min),
-            "most" => double(max),
-            "model" => text(events().filter_map(|it| Some((it.time(), it.model?))).max().map_or("", |last| last.1)),
-            "latest" => double(readings.last().map(|(_, value)| *value)),
-            "earliest" => double(readings.first().map(|(_, value)| *value)),
-            _ => unreachable!("no measure is named {name}"),
-        };
-        columns.extend(measures.iter().map(|name| (*name, measure(*name))));
-        columns
-    }
-}
-
 impl Grouped<'_> {
     fn is_closed(&self, aggregation: &Aggregation, start: Millis, watermark: Millis) -> bool {
         watermark >= start + aggregation.size || start <= self.ended_through
     }
 }
 
+impl<'a> Rows<'a> {
+    pub fn aggregation(self, place: usize) -> &'a Aggregation {
+        &self.settings.aggregations[place]
+    }
+
+    /// The last window that starts no later than `time`.
+    pub fn last_start(self, place: usize, time: Millis) -> Millis {
+        time - (time + self.settings.offset).rem_euclid(self.aggregation(place).slide)
+    }
+
+    pub fn last_closed(self, place: usize) -> Millis {
+        self.last_start(place, self.watermark - self.aggregation(place).size).max(self.grouped[place].ended_through)
+    }
+
+    pub fn is_expired(self, place: usize, start: Millis) -> bool {
+        self.watermark >= start + self.aggregation(place).size + self.aggregation(place).lateness
+    }
+
+    fn series(self, place: usize, key: &[&str], kind: &str) -> impl Iterator<Item = (Millis, &'a Window<'a>)> {
+        let windows = self.grouped[place].windows.iter();
+        windows.filter(move |(name, _)| name.2 == kind && name.1 == key).map(|(name, window)| (name.0, window))
+    }
+
+    /// The windows with events, in order.
+    pub fn starts(self, place: usize, key: &[&str], kind: &str) -> Vec<Millis> {
+        self.series(place, key, kind).map(|(start, _)| start).collect()
+    }
+
+    pub fn merged(self, place: usize, key: &[&str], kind: &str, starts: RangeInclusive<Millis>) -> Columns {
+        let (aggregation, mut events, mut series) = (self.aggregation(place), Vec::new(), Vec::new());
+        for (start, window) in self.series(place, key, kind) {
+            series.extend(&window.events);
+            if starts.contains(&start) {
+                events.extend(&window.events);
+            }
+        }
+        measures::columns(&events, &series, *starts.start()..starts.end() + aggregation.size, &aggregation.measures)
+    }
+}
+
 impl<'a> Oracle<'a> {
+    fn let_judges_advance(&mut self, has_ended: bool) {
+        let rows = Rows { settings: self.settings, grouped: &self.grouped, watermark: self.watermark };
+        for judge in &mut self.judges {
+            judge.advance(has_ended, rows, &mut self.expected);
+        }
+    }
+
     fn take(&mut self, scenario: &'a Scenario, act: Act) {
         match act {
             Act::Record { partition, offset } => {
@@ -171,6 +167,7 @@ impl<'a> Oracle<'a> {
                             self.partitions[partition] =
                                 (self.partitions[partition].0.max(time), PartitionStatus::Active);
                             self.follow_partitions();
+                            self.let_judges_advance(false);
                         }
                         Item::Broken { text: payload, reason } => {
                             let element = record.text.starts_with('[').then(|| format!(", element {}", place + 1));
@@ -188,6 +185,7 @@ impl<'a> Oracle<'a> {
                 self.follow_partitions();
             }
             Act::Tick(elapsed) => self.tick(elapsed),
+            Act::Watermark(watermark) => self.watermark = self.watermark.max(watermark),
             Act::Refresh => {}
             Act::End => {
                 for grouped in &mut self.grouped {
@@ -197,6 +195,7 @@ impl<'a> Oracle<'a> {
             }
             Act::Release(place) => self.counter = scenario.releases[place].counter,
         }
+        self.let_judges_advance(act == Act::End);
     }
 
     fn follow_partitions(&mut self) {
@@ -212,6 +211,7 @@ impl<'a> Oracle<'a> {
             return;
         }
         let mut awaited = vec![self.watermark];
+        awaited.extend(self.judges.iter().filter_map(|judge| judge.awaited()));
         for (aggregation, grouped) in self.settings.aggregations.iter().zip(&self.grouped) {
             let open = grouped.windows.keys().filter(|key| !grouped.is_closed(aggregation, key.0, self.watermark));
             awaited.extend(open.map(|(start, ..)| start + aggregation.size));
@@ -246,33 +246,28 @@ impl<'a> Oracle<'a> {
         self.expected.events.insert(row.clone(), columns);
 
         for (place, aggregation) in self.settings.aggregations.iter().enumerate() {
-            if (event.kind == "a" || !aggregation.only_a) && (event.ok || !aggregation.only_ok) {
+            if aggregation.takes(event) {
                 self.group(place, event, &row);
             }
+        }
+        let rows = Rows { settings: self.settings, grouped: &self.grouped, watermark: self.watermark };
+        for judge in &mut self.judges {
+            judge.take(event, &row, rows, &mut self.expected);
         }
         let takes_part = |join: &&Join| event.order.is_some() && ["a", join.right].contains(&event.kind);
         match self.settings.join.as_ref().filter(takes_part) {
             Some(join) if time + join.lateness < self.watermark => {
                 self.expected.counts.joins.get_mut("j").unwrap().too_late += 1;
-                self.list_as_late(&row, "j");
+                self.expected.list_as_late(&row, "j", self.watermark);
             }
             Some(_) => self.joining.push((event, row)),
             None => {}
         }
     }
 
-    fn list_as_late(&mut self, row: &str, name: &str) {
-        self.expected.late.insert(format!("{row} {name}"), vec![("watermark", int(self.watermark))]);
-    }
-
     fn group(&mut self, place: usize, event: &'a Event, row: &str) {
         let (aggregation, grouped) = (&self.settings.aggregations[place], &mut self.grouped[place]);
-        let part = |path: &&str| match *path {
-            "principal" => event.principal,
-            "body.model" => event.model.unwrap_or(""),
-            _ => event.city,
-        };
-        let key: Vec<_> = aggregation.key.iter().map(part).collect();
+        let key = aggregation.key_of(event);
         let counter = if place == 0 && event.kind == "a" { self.counter } else { None };
         let mut start = event.time() - (event.time() + self.settings.offset) % aggregation.slide;
         let (mut any_closed, mut any_expired, mut all_expired) = (false, false, true);
@@ -296,7 +291,7 @@ impl<'a> Oracle<'a> {
             (true, true) => counts.too_late += 1,
         }
         if any_expired {
-            self.list_as_late(row, &aggregation.name);
+            self.expected.list_as_late(row, &aggregation.name, self.watermark);
         }
     }
 
@@ -328,11 +323,21 @@ impl<'a> Oracle<'a> {
         (rows, pairs)
     }
 
-    fn window_rows(&self, aggregation: &Aggregation, grouped: &Grouped<'_>) -> Table {
+    fn window_rows(&self, place: usize) -> Table {
+        let (aggregation, grouped) = (&self.settings.aggregations[place], &self.grouped[place]);
+        let all = Rows { settings: self.settings, grouped: &self.grouped, watermark: self.watermark };
         let digits = if aggregation.size % MINUTE == 0 && aggregation.slide % MINUTE == 0 { 10 } else { 12 };
         let rows = grouped.windows.iter().map(|((start, key, kind), window)| {
-            let mut columns = window.columns(&aggregation.measures);
+            let mut columns = all.merged(place, key, kind, *start..=*start);
+            let values = || window.events.iter().filter_map(|event| event.value);
+            let matches = window.counter.map(|counter| values().filter(|value| *value > counter.above).count());
+            // How often a late reading counts as a revision of the windows after its own is not defined.
+            if !aggregation.has_increase() {
+                columns.push(("revision", int(window.revision)));
+            }
             columns.extend([
+                ("matches", matches.map_or(Cell::Is(Datum::Null), int)),
+                ("matchesVersion", text(window.counter.map(|it| format!("1:{}", it.version)).unwrap_or_default())),
                 ("principals", text(key.join(":"))),
                 ("type", text(*kind)),
                 ("windowStart", int(*start)),
@@ -365,10 +370,10 @@ pub fn expect(scenario: &Scenario, history: &[Act]) -> Expected {
         grouped: settings.aggregations.iter().map(ungrouped).collect(),
         joining: Vec::new(),
         joining_at_end: 0,
+        judges: scenario.rules.iter().map(alerts::judge).collect(),
     };
     history.iter().for_each(|act| oracle.take(scenario, *act));
-    let windows = settings.aggregations.iter().zip(&oracle.grouped);
-    oracle.expected.windows = windows.map(|(aggregation, grouped)| oracle.window_rows(aggregation, grouped)).collect();
+    oracle.expected.windows = (0..settings.aggregations.len()).map(|place| oracle.window_rows(place)).collect();
     if let Some(join) = &settings.join {
         (oracle.expected.joined, oracle.expected.counts.joins.get_mut("j").unwrap().pairs) = oracle.join_rows(join);
     }

@@ -64,6 +64,7 @@ pub fn perform(scenario: &Scenario, task: &mut Task, act: Act, now: Millis) {
         }
         Act::Status { partition, presence } => Step::Presence { lane: partition, presence },
         Act::Tick(elapsed) => Step::Tick(elapsed),
+        Act::Watermark(watermark) => Step::Watermark(watermark),
         Act::Refresh => Step::Refresh,
         Act::End => Step::End,
         Act::Release(place) => return task.set_workflows(scenario.releases[place].workflows.clone(), now),

@@ -11,25 +11,13 @@ use weir_ingest::parse::Parser;
 use weir_schemas::Millis;
 use weir_schemas::config::Config;
 use weir_schemas::table::Tables;
-use weir_schemas::time::span::{HOUR, SECOND};
+use weir_schemas::time::span::{DAY, HOUR, MINUTE, SECOND};
 use weir_schemas::window::VersionId;
 
-use super::input::{self, Record};
+use super::input::{self, Event, Record};
+use super::measures::{INCREASES, MEASURES, PLAIN_MEASURES};
+use super::rules::Rule;
 use super::{one_in, pick};
-
-/// Each measure, by its name. The oracle knows them by the same.
-const MEASURES: [(&str, &str); 10] = [
-    ("oks", "count_if: body.ok"),
-    ("models", "distinct: body.model"),
-    ("p90", "percentile: 90, of: value"),
-    ("total", "sum: body.value"),
-    ("mean", "avg: body.value"),
-    ("least", "min: body.value"),
-    ("most", "max: body.value"),
-    ("model", "last: body.model"),
-    ("latest", "last_value: body.value"),
-    ("earliest", "first_value: body.value"),
-];
 
 /// One thing that happens to the pipeline. A run's history is a list of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +31,7 @@ pub enum Act {
         presence: PartitionStatus,
     },
     Tick(Millis),
+    Watermark(Millis),
     Refresh,
     End,
     /// This one of [`Scenario::releases`] comes into force.
@@ -103,6 +92,8 @@ pub struct Scenario {
     pub parser: Parser,
     /// The first is in force from the start.
     pub releases: Vec<Release>,
+    /// If there are any, they are its only workflows, and the oracle works out their alerts.
+    pub rules: Vec<Rule>,
     pub partitions: Vec<Vec<Record>>,
     /// Whether events are read in the order of their times, and nothing but events moves the watermark.
     pub in_order: bool,
@@ -123,8 +114,37 @@ impl Aggregation {
             key: pick(rng, &[&["principal"][..], &["principal"], &["body.model"], &["principal", "location.city"]]),
             only_a: one_in(rng, 3),
             only_ok: one_in(rng, 4),
-            measures: MEASURES.iter().map(|(name, _)| *name).filter(|_| one_in(rng, 3)).collect(),
+            measures: MEASURES[..PLAIN_MEASURES].iter().map(|(name, _)| *name).filter(|_| one_in(rng, 3)).collect(),
         }
+    }
+
+    /// More often tumbling and by principal, so that workflows find something to read, and with the other measures too.
+    fn for_rules(rng: &mut Rng, place: usize) -> Self {
+        let mut aggregation = Self::new(rng, place);
+        if rng.bool() {
+            aggregation.key = &["principal"];
+        }
+        if one_in(rng, 3) {
+            aggregation.size = aggregation.slide;
+        }
+        for (name, _) in &MEASURES[PLAIN_MEASURES..] {
+            if one_in(rng, 3) && (aggregation.size == aggregation.slide || !INCREASES.contains(name)) {
+                aggregation.measures.push(name);
+            }
+        }
+        aggregation
+    }
+
+    pub fn has_increase(&self) -> bool {
+        self.measures.iter().any(|name| INCREASES.contains(name))
+    }
+
+    pub fn takes(&self, event: &Event) -> bool {
+        (event.kind == "a" || !self.only_a) && (event.ok || !self.only_ok)
+    }
+
+    pub fn key_of(&self, event: &Event) -> Vec<&'static str> {
+        self.key.iter().map(|path| event.part(path)).collect()
     }
 
     fn yaml(&self) -> String {
@@ -175,6 +195,14 @@ impl Settings {
             aggregations: (0..rng.usize(1..3)).map(|place| Aggregation::new(rng, place)).collect(),
             join: rng.bool().then(|| Join::new(rng)),
         }
+    }
+
+    /// With caches that may be so small that everything is read from the store.
+    fn config(&self, rng: &mut Rng) -> Config {
+        let mut config = Config::parse(&self.yaml()).unwrap();
+        config.memory.recent_events = pick(rng, &[0, 1000, 1 << 20]);
+        config.memory.closed_windows = pick(rng, &[0, 0, 3000, 1 << 20]);
+        config
     }
 
     fn yaml(&self) -> String {
@@ -260,11 +288,8 @@ impl Author<'_> {
 impl Scenario {
     pub fn new(rng: &mut Rng) -> Self {
         let (settings, in_order) = (Settings::new(rng), one_in(rng, 4));
-        let (partitions, level) = input::partitions(rng, in_order);
-        let mut text = settings.yaml();
-        let mut config = Config::parse(&text).unwrap();
-        config.memory.recent_events = pick(rng, &[0, 1000, 1 << 20]);
-        config.memory.closed_windows = pick(rng, &[0, 0, 3000, 1 << 20]);
+        let (partitions, level) = input::partitions(rng, in_order, DAY);
+        let (mut text, config) = (settings.yaml(), settings.config(rng));
 
         // What `on_update` sees depends on how far a slow partition holds the watermark back, which ODS does not keep.
         let evaluations = if in_order && partitions.len() > 1 { &["on_close"][..] } else { &["on_close", "on_update"] };
@@ -288,7 +313,47 @@ impl Scenario {
         }
 
         let (tables, parser, ends) = (Tables::of(&config), Parser::new(&config).unwrap(), !one_in(rng, 4));
-        Self { settings, config: Arc::new(config), tables, parser, releases, partitions, in_order, ends, text }
+        let (config, rules) = (Arc::new(config), Vec::new());
+        Self { settings, config, tables, parser, releases, rules, partitions, in_order, ends, text }
+    }
+
+    /// One whose workflows never change, and whose alerts the oracle works out.
+    pub fn with_rules(rng: &mut Rng, in_order: bool) -> Self {
+        let aggregations = (0..rng.usize(1..4)).map(|place| Aggregation::for_rules(rng, place)).collect();
+        let mut settings = Settings { aggregations, join: None, ..Settings::new(rng) };
+        // The oracle walks through every empty window, so no event is days old.
+        let (partitions, level) = input::partitions(rng, in_order, 4 * MINUTE);
+        let rules = Rule::some(rng, &settings, level, in_order);
+        // Idle partitions may go on to the deadline of a beginning that has been answered.
+        settings.always_advances |= rules.iter().filter_map(Rule::sequence).any(|sequence| sequence.absent.is_some());
+        let (mut text, config) = (settings.yaml(), settings.config(rng));
+        let (evaluations, catalog, compiled, counters, active) = Default::default();
+        let mut author =
+            Author { config: &config, text: &mut text, level, evaluations, catalog, compiled, counters, active };
+        for rule in &rules {
+            author.publish(rule.id, 1, &rule.yaml(&settings));
+        }
+        let (releases, ends) = (vec![author.release()], !one_in(rng, 4));
+        let (tables, parser) = (Tables::of(&config), Parser::new(&config).unwrap());
+        Self { settings, config: Arc::new(config), tables, parser, releases, rules, partitions, in_order, ends, text }
+    }
+
+    /// Whether the input may end here, and go on later. The end makes sequences take events that the watermark has not
+    /// passed, and what they then do with an earlier one is not defined.
+    fn may_end(&self, history: &[Act]) -> bool {
+        let (mut newest_read, mut oldest_unread) = (Millis::MIN, Millis::MAX);
+        for (partition, records) in self.partitions.iter().enumerate() {
+            for (offset, record) in records.iter().enumerate() {
+                for time in record.events().map(Event::time) {
+                    if history.contains(&Act::Record { partition, offset }) {
+                        newest_read = newest_read.max(time);
+                    } else {
+                        oldest_unread = oldest_unread.min(time);
+                    }
+                }
+            }
+        }
+        self.rules.is_empty() || newest_read < oldest_unread
     }
 
     /// What may come after this history: some records, or a few other acts. Nothing once every record is read.
@@ -318,7 +383,8 @@ impl Scenario {
             3 | 4 => vec![idle(rng.usize(partitions))],
             5 => vec![Act::Status { partition: rng.usize(partitions), presence: PartitionStatus::Finished }],
             6 => partitions.map(idle).chain([0; 3].map(|_| Act::Tick(rng.i64(0..20) * SECOND))).collect(),
-            7 if one_in(rng, 3) => vec![Act::End],
+            7 if one_in(rng, 3) && self.may_end(history) => vec![Act::End],
+            8..11 if !self.rules.is_empty() && self.may_end(history) => vec![Act::End],
             8..11 if release < self.releases.len() => vec![Act::Release(release)],
             _ => records,
         }
