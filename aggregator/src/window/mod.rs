@@ -306,6 +306,7 @@ impl Aggregation {
         let window = self.closed_window(&series, snapshot.index, &entry);
         self.write(&window, &types::CLOSED_WINDOW.encode(&(&entry.accumulator, entry.run)), context.now);
         self.rows_changed += u64::from(!snapshot.reported);
+        self.rollups.get_mut().close(&series, snapshot.index, &entry.accumulator, &self.measures);
         self.closed.insert(series.clone(), snapshot.index, entry);
         self.frontier.closed_through = Some(series);
         Some(window)

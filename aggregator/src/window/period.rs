@@ -13,6 +13,7 @@ use weir_schemas::time::assigner::Index;
 use weir_schemas::{Millis, Result};
 
 use super::accumulator::{Accumulator, Reading};
+use super::rollup::Source;
 use super::{Aggregation, Missing};
 use crate::EvalErrors;
 use crate::measure::Definition;
@@ -40,10 +41,13 @@ impl Merged {
 }
 
 impl Aggregation {
-    fn closed_part(&self, request: &PeriodRequest) -> Range<Index> {
+    fn first_open_of(&self, series: &str) -> Index {
         let first_open = self.frontier.first_open;
-        let end = first_open + Index::from(!self.is_open(&request.series, first_open));
-        request.windows.start..request.windows.end.min(end)
+        first_open + Index::from(!self.is_open(series, first_open))
+    }
+
+    fn closed_part(&self, request: &PeriodRequest) -> Range<Index> {
+        request.windows.start..request.windows.end.min(self.first_open_of(&request.series))
     }
 
     /// Whether no period that starts at this window or later needs the store.
@@ -85,7 +89,9 @@ impl Aggregation {
                     return Err(missing);
                 }
             }
-            accumulator = rollups.merge(request, closed.clone(), self.first_unexpired, &self.closed, &self.measures);
+            let (first_open, first_unexpired) = (self.first_open_of(&request.series), self.first_unexpired);
+            let source = Source { closed: &self.closed, measures: &self.measures, first_open, first_unexpired };
+            accumulator = rollups.merge(request, closed.clone(), &source);
         }
         Ok(self.with_open(accumulator, request, closed.end))
     }

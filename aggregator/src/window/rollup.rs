@@ -1,9 +1,10 @@
-//! A cache of merged closed windows, so that a long period costs no more to read than a short one.
+//! A cache of each key's recent closed windows, merged so that a long period costs no more to read than a short one.
 //!
-//! A rollup has a pivot. It keeps the merge from each earlier window up to the pivot, and from the pivot up to each later
-//! one. So any period round the pivot is two merges. Once periods have moved past the pivot, it starts again, which
-//! comes to one merge for each window.
+//! A rollup is a queue made of two stacks, which meet at its pivot. Each window before the pivot is kept merged with all
+//! up to the pivot, and the later ones have one running merge. So any period round the pivot is a few merges. Once
+//! periods have moved past the pivot, it gets a later one, which comes to one more merge for each window.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -14,6 +15,11 @@ use super::accumulator::Accumulator;
 use super::closed::Closed;
 use crate::measure::Definition;
 
+/// The running merge leaves out up to this many of the newest windows, where late events are likeliest.
+const LATE_WINDOWS: Index = 4;
+/// What a series takes beside its name and its rollups.
+const SERIES_BYTES: usize = 96;
+
 /// A period's length and offset, in windows.
 type Shape = (Index, Index);
 
@@ -21,45 +27,175 @@ fn shape_of(request: &PeriodRequest) -> Shape {
     (request.windows.end - request.windows.start, request.offset)
 }
 
+/// What a rollup needs of its aggregation, for one series.
+pub struct Source<'a> {
+    pub closed: &'a Closed,
+    pub measures: &'a [Definition],
+    /// The series' earlier windows have closed.
+    pub first_open: Index,
+    /// Late events are expected from this window on.
+    pub first_unexpired: Index,
+}
+
+impl Source<'_> {
+    /// A late event after the pivot undoes little, and one before it undoes everything.
+    fn pivot_for(&self, windows: &Range<Index>) -> Index {
+        self.first_unexpired.clamp(windows.start.midpoint(windows.end), windows.end)
+    }
+}
+
+/// Windows with events, oldest first, and the memory that they take.
+#[derive(Default)]
+struct Stack {
+    windows: VecDeque<(Index, Accumulator)>,
+    bytes: usize,
+}
+
+impl Stack {
+    fn make_room(&mut self, window: &Accumulator) {
+        self.bytes += window.bytes();
+        if self.windows.len() == self.windows.capacity() {
+            self.windows.reserve_exact(1 + self.windows.len() / 4);
+        }
+    }
+
+    /// Adds a later window, as it is.
+    fn push(&mut self, index: Index, window: &Accumulator, measures: &[Definition]) {
+        let mut copy = Accumulator::default();
+        copy.merge_window(window, measures);
+        self.make_room(&copy);
+        self.windows.push_back((index, copy));
+    }
+
+    /// Adds an earlier window, merged with all that are here.
+    fn push_merged(&mut self, index: Index, window: &Accumulator, measures: &[Definition]) {
+        let mut merged = self.windows.front().map(|(_, merged)| merged.clone()).unwrap_or_default();
+        merged.merge_window(window, measures);
+        self.make_room(&merged);
+        self.windows.push_front((index, merged));
+    }
+
+    fn drop_before(&mut self, first: Index) {
+        while let Some((_, window)) = self.windows.pop_front_if(|(index, _)| *index < first) {
+            self.bytes -= window.bytes();
+        }
+    }
+
+    fn drop_from(&mut self, end: Index) {
+        while let Some((_, window)) = self.windows.pop_back_if(|(index, _)| *index >= end) {
+            self.bytes -= window.bytes();
+        }
+    }
+}
+
 struct Rollup {
     shape: Shape,
-    /// The windows that it has taken in.
+    /// The windows that it has taken in. It has no end if it is given each window that closes.
     known: Range<Index>,
     pivot: Index,
-    /// The windows with events before the pivot, newest first, each merged with those before it here.
-    older: Vec<(Index, Accumulator)>,
-    /// The same from the pivot on, oldest first.
-    newer: Vec<(Index, Accumulator)>,
+    older: Stack,
+    newer: Stack,
+    /// The merge of the first `run` windows of `newer`, which lie before `run_end`.
+    running: Accumulator,
+    run: usize,
+    run_end: Index,
 }
 
 impl Rollup {
     fn new(shape: Shape, pivot: Index) -> Self {
-        Self { shape, known: pivot..pivot, pivot, older: Vec::new(), newer: Vec::new() }
+        let (older, newer, running) = Default::default();
+        Self { shape, known: pivot..pivot, pivot, older, newer, running, run: 0, run_end: pivot }
     }
 
     fn serves(&self, windows: &Range<Index>) -> bool {
-        (windows.start..=windows.end).contains(&self.pivot)
+        self.pivot <= windows.end && windows.start <= self.known.end
     }
 
     fn bytes(&self) -> usize {
-        size_of::<Self>() + bytes_of(&self.older) + bytes_of(&self.newer)
+        size_of::<Self>() + self.older.bytes + self.newer.bytes + self.running.bytes()
     }
-}
 
-fn bytes_of(merges: &[(Index, Accumulator)]) -> usize {
-    merges.iter().map(|(_, merged)| merged.bytes()).sum()
-}
-
-/// Appends a window, merged with the last that is there. Gives its size.
-fn push(merges: &mut Vec<(Index, Accumulator)>, index: Index, window: &Accumulator, measures: &[Definition]) -> usize {
-    let mut merged = merges.last().map(|(_, merged)| merged.clone()).unwrap_or_default();
-    merged.merge_window(window, measures);
-    let bytes = merged.bytes();
-    if merges.len() == merges.capacity() {
-        merges.reserve_exact(1 + merges.len() / 4);
+    fn restart_run(&mut self) {
+        self.running = Accumulator::default();
+        self.run = 0;
+        self.run_end = self.pivot;
     }
-    merges.push((index, merged));
-    bytes
+
+    fn take_in(&mut self, series: &str, windows: &Range<Index>, source: &Source<'_>) {
+        if windows.start < self.known.start {
+            for (index, entry) in source.closed.newest(series, windows.start..self.known.start) {
+                self.older.push_merged(index, &entry.accumulator, source.measures);
+            }
+            self.known.start = windows.start;
+        }
+        if windows.end > self.known.end {
+            for (index, entry) in source.closed.newest(series, self.known.end..windows.end).rev() {
+                self.newer.push(index, &entry.accumulator, source.measures);
+            }
+            self.known.end = windows.end;
+        }
+        if self.known.end >= source.first_open {
+            self.known.end = Index::MAX;
+        }
+    }
+
+    /// Lets go of what is too old for this period and for those of late events, and keeps the pivot inside it.
+    fn move_to(&mut self, windows: &Range<Index>, source: &Source<'_>) {
+        let lateness = (source.first_open - source.first_unexpired).clamp(0, LATE_WINDOWS);
+        self.known.start = self.known.start.max(windows.start - lateness - 1);
+        if windows.start > self.pivot {
+            self.known.start = self.known.start.max(self.pivot);
+            self.pivot = source.pivot_for(windows);
+            self.older.drop_before(Index::MAX);
+            self.newer.drop_before(self.known.start);
+            for (index, window) in self.newer.windows.iter().rev().filter(|(index, _)| *index < self.pivot) {
+                self.older.push_merged(*index, window, source.measures);
+            }
+            self.newer.drop_before(self.pivot);
+            self.newer.windows.shrink_to(self.newer.windows.len() + 1);
+            self.restart_run();
+        }
+        self.older.drop_before(self.known.start);
+    }
+
+    fn merge(&mut self, windows: &Range<Index>, source: &Source<'_>) -> Accumulator {
+        let settled = source.first_unexpired.clamp(windows.end - LATE_WINDOWS, windows.end);
+        while let Some((index, window)) = self.newer.windows.get(self.run).filter(|(index, _)| *index < settled) {
+            self.running.merge_window(window, source.measures);
+            self.run += 1;
+            self.run_end = index + 1;
+        }
+        let (mut merged, mut rest) = (Accumulator::default(), 0);
+        if self.run_end <= windows.end {
+            merged.clone_from(&self.running);
+            rest = self.run;
+        }
+        let older = self.older.windows.iter().find(|(index, _)| *index >= windows.start);
+        let newer = self.newer.windows.range(rest..).take_while(|(index, _)| *index < windows.end);
+        for (_, part) in older.into_iter().chain(newer) {
+            merged.merge_window(part, source.measures);
+        }
+        merged
+    }
+
+    fn forget(&mut self, index: Index) {
+        if index < self.pivot {
+            self.known.start = index + 1;
+            self.older.drop_before(index + 1);
+        } else {
+            self.known.end = index;
+            self.newer.drop_from(index);
+            if index < self.run_end {
+                self.restart_run();
+            }
+        }
+    }
+
+    /// Whether nothing has read it for so long that it only grows.
+    fn is_abandoned(&self, closing: Index) -> bool {
+        let (length, offset) = self.shape;
+        self.newer.windows.front().is_some_and(|(first, _)| *first < closing - 2 * length - offset)
+    }
 }
 
 #[derive(Default)]
@@ -68,8 +204,11 @@ struct OfSeries {
     last_used: u64,
 }
 
-/// What a series takes beside its name and its rollups.
-const SERIES_BYTES: usize = 96;
+impl OfSeries {
+    fn bytes(&self) -> usize {
+        self.rollups.iter().map(Rollup::bytes).sum()
+    }
+}
 
 #[derive(Default)]
 pub struct Rollups {
@@ -88,15 +227,8 @@ impl Rollups {
         }
     }
 
-    /// Merges closed windows. Late events are expected from `first_unexpired` on.
-    pub fn merge(
-        &mut self,
-        request: &PeriodRequest,
-        windows: Range<Index>,
-        first_unexpired: Index,
-        closed: &Closed,
-        measures: &[Definition],
-    ) -> Accumulator {
+    /// Merges closed windows.
+    pub fn merge(&mut self, request: &PeriodRequest, windows: Range<Index>, source: &Source<'_>) -> Accumulator {
         let (name, shape) = (request.series.as_str(), shape_of(request));
         let series = match self.by_series.get_mut(name) {
             Some(series) => series,
@@ -107,54 +239,50 @@ impl Rollups {
         };
         self.uses += 1;
         series.last_used = self.uses;
-        // A late event after the pivot undoes little, and one before it undoes everything.
-        let pivot = first_unexpired.clamp(windows.start.midpoint(windows.end), windows.end);
+        self.bytes -= series.bytes();
         let place = series.rollups.iter().position(|rollup| rollup.shape == shape).unwrap_or_else(|| {
-            self.bytes += size_of::<Rollup>();
             series.rollups.reserve_exact(1);
-            series.rollups.push(Rollup::new(shape, pivot));
+            series.rollups.push(Rollup::new(shape, source.pivot_for(&windows)));
             series.rollups.len() - 1
         });
         let rollup = &mut series.rollups[place];
         if !rollup.serves(&windows) {
-            self.bytes -= bytes_of(&rollup.older) + bytes_of(&rollup.newer);
-            *rollup = Rollup::new(shape, pivot);
+            *rollup = Rollup::new(shape, source.pivot_for(&windows));
         }
-        if windows.start < rollup.known.start {
-            for (index, entry) in closed.newest(name, windows.start..rollup.known.start) {
-                self.bytes += push(&mut rollup.older, index, &entry.accumulator, measures);
-            }
-            rollup.known.start = windows.start;
-        }
-        if windows.end > rollup.known.end {
-            for (index, entry) in closed.newest(name, rollup.known.end..windows.end).rev() {
-                self.bytes += push(&mut rollup.newer, index, &entry.accumulator, measures);
-            }
-            rollup.known.end = windows.end;
-        }
-        let older = &rollup.older[..rollup.older.partition_point(|(index, _)| *index >= windows.start)];
-        let newer = &rollup.newer[..rollup.newer.partition_point(|(index, _)| *index < windows.end)];
-        let mut merged = Accumulator::default();
-        for (_, half) in older.last().into_iter().chain(newer.last()) {
-            merged.merge_window(half, measures);
-        }
+        rollup.take_in(name, &windows, source);
+        rollup.move_to(&windows, source);
+        let merged = rollup.merge(&windows, source);
+        self.bytes += series.bytes();
         merged
+    }
+
+    #[inline]
+    fn change(&mut self, series: &str, change: impl FnOnce(&mut Vec<Rollup>)) {
+        if let Some(series) = self.by_series.get_mut(series) {
+            self.bytes -= series.bytes();
+            change(&mut series.rollups);
+            self.bytes += series.bytes();
+        }
+    }
+
+    /// Takes a window that has closed.
+    #[inline]
+    pub fn close(&mut self, series: &str, index: Index, window: &Accumulator, measures: &[Definition]) {
+        self.change(series, |rollups| {
+            rollups.retain(|rollup| !rollup.is_abandoned(index));
+            for rollup in rollups.iter_mut().filter(|rollup| rollup.known.end == Index::MAX) {
+                rollup.newer.push(index, window, measures);
+            }
+        });
     }
 
     /// Forgets what a closed window that has changed was merged into.
     pub fn revise(&mut self, series: &str, index: Index) {
-        let Some(series) = self.by_series.get_mut(series) else { return };
-        for rollup in series.rollups.iter_mut().filter(|rollup| rollup.known.contains(&index)) {
-            if index >= rollup.pivot {
-                let kept = rollup.newer.partition_point(|(known, _)| *known < index);
-                self.bytes -= bytes_of(&rollup.newer.split_off(kept));
-                rollup.known.end = index;
-            } else {
-                let kept = rollup.older.partition_point(|(known, _)| *known > index);
-                self.bytes -= bytes_of(&rollup.older.split_off(kept));
-                rollup.known.start = index + 1;
+        self.change(series, |rollups| {
+            for rollup in rollups.iter_mut().filter(|rollup| rollup.known.contains(&index)) {
+                rollup.forget(index);
             }
-        }
+        });
     }
 
     pub fn bytes(&self) -> usize {
@@ -167,7 +295,7 @@ impl Rollups {
         uses.sort_unstable();
         let Some(newest_gone) = uses.get(uses.len() / 4) else { return };
         for (name, series) in self.by_series.extract_if(|_, series| series.last_used <= *newest_gone) {
-            self.bytes -= SERIES_BYTES + name.len() + series.rollups.iter().map(Rollup::bytes).sum::<usize>();
+            self.bytes -= SERIES_BYTES + name.len() + series.bytes();
         }
     }
 }
