@@ -25,6 +25,7 @@ struct Cli {
 }
 
 fn main() {
+    weir_support::set_memory_release(|| mimalloc::collect(true));
     let code = run();
     let _ = std::io::stdout().flush();
     signals::exit([0, 2].into_iter().find(|known| ExitCode::from(*known) == code).unwrap_or(1))

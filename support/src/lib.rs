@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+mod allocator;
 mod backoff;
 mod features;
 mod histogram;
@@ -12,6 +13,7 @@ mod open_files;
 mod shutdown;
 pub mod thread;
 
+pub use self::allocator::{release_memory, set_memory_release};
 pub use self::backoff::Backoff;
 pub use self::features::missing_feature;
 pub use self::histogram::Histogram;

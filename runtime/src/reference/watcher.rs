@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use weir_schemas::{Error, ErrorKind, Result};
 use weir_store::retry::RetryingStore;
+use weir_support::release_memory;
 
 use super::change;
 use super::file::{self, Stamp, TableFile};
@@ -39,22 +40,27 @@ impl Watcher {
             file.wait_until_quiet();
             store.retry(|_| file.load(follower)).map_err(|error| file.explain(error))?;
         }
-        let polled = follower.clone();
-        watcher.repeat(move || polled.poll());
+        release_memory();
+        watcher.repeat(follower, Follower::poll);
         if !files.is_empty() {
-            let follower = follower.clone();
-            watcher.repeat(move || files.iter_mut().try_for_each(|file| file.look(&follower)));
+            watcher.repeat(follower, move |follower| files.iter_mut().try_for_each(|file| file.look(follower)));
         }
         Ok(watcher)
     }
 
-    fn repeat(&mut self, mut work: impl FnMut() -> Result<()> + Send + 'static) {
+    fn repeat(&mut self, follower: &Arc<Follower>, mut work: impl FnMut(&Follower) -> Result<()> + Send + 'static) {
+        let follower = follower.clone();
         let (stop, stopped) = mpsc::channel();
         self.stops.push(stop);
         self.threads.push(std::thread::spawn(move || {
-            let mut last_failure = None;
+            let (mut last_failure, mut versions) = (None, 0);
             while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                let failure = work().err().map(|error| error.message);
+                // By now the tasks have let go of the versions that the last round replaced.
+                let newest = follower.current().tables().0.iter().map(|table| table.number).sum();
+                if std::mem::replace(&mut versions, newest) != newest {
+                    release_memory();
+                }
+                let failure = work(&follower).err().map(|error| error.message);
                 if failure != last_failure
                     && let Some(failure) = &failure
                 {
