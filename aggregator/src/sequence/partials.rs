@@ -126,6 +126,7 @@ impl Partials {
         let (pattern, event_type) = (&*plan.pattern, held.event.event_type());
         let mut answers: SmallVec<[Option<bool>; 8]> = smallvec::smallvec![None; pattern.steps.len()];
         let mut next = Vec::with_capacity(self.all.len() + 2);
+        let mut answered: SmallVec<[u64; 4]> = SmallVec::new();
         for partial in std::mem::take(&mut self.all).into_iter().chain([Partial::new()]) {
             let place = plan.next_step[partial.len()];
             let step = &pattern.steps[place];
@@ -142,10 +143,19 @@ impl Partials {
             if fits && !step.is_absent {
                 next.push(partial.iter().copied().chain([held.number]).collect::<Partial>());
             }
+            if fits && step.is_absent {
+                answered.push(partial[0]);
+            }
             let is_over = fits && step.is_absent || is_of_type && step.is_next;
             if !is_over && !partial.is_empty() {
                 next.push(partial);
             }
+        }
+        if !answered.is_empty() {
+            // A beginning that has been answered takes no more events.
+            answered.sort_unstable();
+            let was_whole = |partial: &Partial| partial.len() == plan.length && !partial.contains(&held.number);
+            next.retain(|partial| was_whole(partial) || answered.binary_search(&partial[0]).is_err());
         }
         self.events.push(held);
         let whole = next.iter().filter(|partial| partial.len() == plan.next_step.len());

@@ -80,11 +80,15 @@ impl<'a> SequenceJudge<'a> {
                     continue;
                 }
                 let events = &events[first..events.partition_point(|event| event.time() <= deadline)];
-                let is_unanswered = |choice: &Choice| {
-                    let later = &events[choice[choice.len() - 1] + 1..];
-                    choice[0] == 0 && !later.iter().any(|event| fits(absent, event, events, choice))
+                let last = |choice: &Choice| choice[choice.len() - 1];
+                let answer = |choice: &Choice| {
+                    (last(choice) + 1..events.len()).find(|place| fits(absent, events[*place], events, choice))
                 };
-                let found = latest(choices(self.settings, events).into_iter().filter(is_unanswered), events);
+                let mut begun = choices(self.settings, events);
+                begun.retain(|choice| choice[0] == 0);
+                let first_answer = begun.iter().filter_map(answer).min().unwrap_or(events.len());
+                begun.retain(|choice| answer(choice).is_none() && last(choice) < first_answer);
+                let found = latest(begun.into_iter(), events);
                 // After the end of one file, the next may still complete it.
                 if found.is_some() || deadline < watermark {
                     self.decided.insert((*key, first));
