@@ -38,6 +38,21 @@ fn add_rise(sum: &mut ExactSum, previous: Point, next: Point, max_gap: Millis, s
     }
 }
 
+/// Adds to `sum` what `point` changes among `readings`, which follow `before`.
+fn add_among(sum: &mut ExactSum, before: Option<Point>, readings: &[Point], point: Point, max_gap: Millis) {
+    let (earlier, later) = readings.split_at(readings.partition_point(|reading| *reading <= point));
+    let previous = earlier.last().copied().or(before);
+    if let Some(previous) = previous {
+        add_rise(sum, previous, point, max_gap, 1.0);
+    }
+    if let Some(next) = later.first() {
+        add_rise(sum, point, *next, max_gap, 1.0);
+        if let Some(previous) = previous {
+            add_rise(sum, previous, *next, max_gap, -1.0);
+        }
+    }
+}
+
 impl Increase {
     pub fn add(&mut self, point: Point, max_gap: Millis) {
         let is_keeping = self.ends.is_none() || !self.readings.is_empty();
@@ -47,13 +62,7 @@ impl Increase {
                 add_rise(&mut self.rises, last, point, max_gap, 1.0);
             }
         } else if is_keeping {
-            let place = self.readings.partition_point(|reading| *reading <= point);
-            let next = self.readings[place];
-            add_rise(&mut self.rises, point, next, max_gap, 1.0);
-            if let Some(previous) = self.readings[..place].last() {
-                add_rise(&mut self.rises, *previous, point, max_gap, 1.0);
-                add_rise(&mut self.rises, *previous, next, max_gap, -1.0);
-            }
+            add_among(&mut self.rises, None, &self.readings, point, max_gap);
         } else {
             self.is_lost = true;
         }
@@ -113,6 +122,19 @@ impl Increase {
         self.is_lost |= other.is_lost;
         if other.latest() > self.latest() {
             self.ends = other.latest().map(|latest| (latest, latest));
+        }
+    }
+
+    /// Adds to a merged total a reading of its last window, which is `window`. `before` is the last reading before that.
+    pub fn add_to_total(&mut self, point: Point, window: Option<&Self>, before: Option<Point>, max_gap: Millis) {
+        let latest = self.latest();
+        if latest <= Some(point) {
+            add_among(&mut self.rises, latest.or(before), &[], point, max_gap);
+            self.ends = Some((point, point));
+        } else if let Some(window) = window.filter(|window| !window.readings.is_empty()) {
+            add_among(&mut self.rises, window.before, &window.readings, point, max_gap);
+        } else {
+            self.is_lost = true;
         }
     }
 

@@ -77,7 +77,7 @@ impl Aggregation {
         Some(&open.panes[open.find((index, index)).ok()?].accumulator)
     }
 
-    fn increase_in(&self, series: &str, index: Index, definition: &Definition) -> Option<&Increase> {
+    pub(super) fn increase_in(&self, series: &str, index: Index, definition: &Definition) -> Option<&Increase> {
         self.accumulator_of(series, index)?.increase(definition)
     }
 
@@ -93,7 +93,7 @@ impl Aggregation {
         closed.chain(self.open_among(series, windows)).collect()
     }
 
-    fn reading_before(&self, series: &str, index: Index, definition: &Definition) -> Option<Point> {
+    pub(super) fn reading_before(&self, series: &str, index: Index, definition: &Definition) -> Option<Point> {
         let windows = index - self.carry_windows()..index;
         let closed = || self.closed.newest(series, windows.clone()).next().map(|(index, _)| index);
         let previous = self.open_among(series, windows.clone()).next_back().or_else(closed)?;

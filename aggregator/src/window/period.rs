@@ -16,7 +16,7 @@ use super::accumulator::{Accumulator, Reading};
 use super::rollup::Source;
 use super::{Aggregation, Missing};
 use crate::EvalErrors;
-use crate::measure::Definition;
+use crate::measure::{Definition, Sample};
 
 /// The merged state of a period.
 #[derive(Clone)]
@@ -140,9 +140,21 @@ impl Aggregation {
             && request.windows.start <= *windows.end()
             && *windows.start() < request.windows.end
             && self.settings.filter.as_ref().is_none_or(|filter| filter.test(event) == Ok(true));
-        if counts {
-            merged.accumulator.add(&Reading::of(event, &self.measures, &mut EvalErrors::default()));
+        if !counts {
+            return;
         }
+        let mut reading = Reading::of(event, &self.measures, &mut EvalErrors::default());
+        for (definition, sample) in self.measures.iter().zip(&mut reading.samples) {
+            // A merged `increase` has no readings to place this one among.
+            if let (Some(max_gap), Sample::Number(number)) = (definition.max_gap(), &*sample) {
+                let window = self.increase_in(&series, *windows.start(), definition);
+                let before = self.reading_before(&series, *windows.start(), definition);
+                let total = merged.accumulator.increase_mut(definition);
+                total.add_to_total((event.time(), *number), window, before, max_gap);
+                *sample = Sample::Nothing;
+            }
+        }
+        merged.accumulator.add(&reading);
     }
 }
 
