@@ -172,8 +172,15 @@ impl<'a, 'i: 'a> Machine<'i, '_> {
 
     /// The row of a key, or else the key.
     fn row(&mut self, table: &Table, key: &'a Node) -> Result<Result<&'i str, Cow<'a, str>>, String> {
-        let key = self.value(key)?;
+        let (node, key) = (key, self.value(key)?);
         self.pay(key.weight())?;
+        // A double has lost the digits of a SIM's number, and the zero of `1.50`.
+        if let (Value::Double(_), Node::Event(side, Part::Path(path) | Part::Optional(path))) = (&key, node)
+            && let Some(Field::Number(digits)) = self.env.event(*side).and_then(|event| path.get(event))
+            && let Some(row) = (self.env.tables)(table.place, digits)
+        {
+            return Ok(Ok(row));
+        }
         if matches!(key, Value::Null | Value::List(_) | Value::Map(_)) {
             return Err(format!("{} is no key of the table {}", key.kind(), table.name));
         }
