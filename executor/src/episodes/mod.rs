@@ -546,7 +546,10 @@ impl Executor {
     /// As [`Self::joined`]. Each trace's bytes are taken off `budget`. Once that is spent, a trace only names its events.
     pub fn joined_within(&mut self, join: usize, row: &Joined, budget: &mut usize, now: Millis) {
         let Join { wait, workflow_states, .. } = &self.joins[join];
-        let clock = if row.right.is_some() { Clock::Event(row.time()) } else { Clock::Watermark(row.time() + wait) };
+        let clock = match row.right {
+            Some(_) => Clock::Event(row.time()),
+            None => Clock::Deadline { last_event: row.time(), deadline: row.time() + wait },
+        };
         for place in workflow_states {
             self.workflow_states[*place].joined(row, clock, budget, &mut self.output, now);
         }

@@ -128,11 +128,15 @@ impl WorkflowState {
 
     /// Judges a sequence's match, which has this time.
     pub fn matched(&mut self, taken: Taken<'_>, time: Millis, output: &mut Output, now: Millis) {
-        let facts = self.facts(About::Match(taken), Clock::Watermark(time));
+        let (first, last) = (taken.events[0], taken.events[taken.events.len() - 1]);
+        let clock = match taken.pattern.steps.last() {
+            Some(step) if step.is_absent => Clock::Deadline { last_event: last.time(), deadline: time },
+            _ => Clock::Watermark(time),
+        };
+        let facts = self.facts(About::Match(taken), clock);
         if self.counted(facts.verdict(), output) != Some(true) {
             return;
         }
-        let (first, last) = (taken.events[0], taken.events[taken.events.len() - 1]);
         let key = rowkey::decode(taken.key);
         let named_by = [first.key.as_str(), last.key.as_str()];
         let occasion = Occasion { key: &key, event_type: last.event_type(), period: (time, time), named_by };

@@ -16,6 +16,8 @@ pub(crate) struct Effect {
     pub shard: Option<Shard>,
     /// Sequences and joins had done their work up to this time.
     pub watermark: Millis,
+    /// Whether any of them had work left.
+    pub is_waiting: bool,
     /// The time of the newest event that the task had taken.
     pub newest_event: Millis,
     /// By the aggregation's name: the first window that had not closed.

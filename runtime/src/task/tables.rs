@@ -36,14 +36,15 @@ impl Task {
         let stage = &self.keyed_stage;
         let newest_event = self.ingest_stage.events.as_ref().map_or(Millis::MIN, |events| events.end - 1);
         // The end of a file has sequences and joins work beyond the watermark.
-        let waits = stage.sequences_wait() || stage.joins_wait();
-        let watermark = if waits { stage.watermark() } else { stage.watermark().max(newest_event.saturating_add(1)) };
+        let is_waiting = stage.sequences_wait() || stage.joins_wait();
+        let watermark =
+            if is_waiting { stage.watermark() } else { stage.watermark().max(newest_event.saturating_add(1)) };
         let shard = match self.scope {
             TaskScope::Whole => None,
             TaskScope::Shard(it) => Some(Shard { shard: it.shard, shards: it.shards, sharding: it.sharding }),
         };
         let first_open = stage.aggregations().map(|each| (each.name().into(), each.first_open())).collect();
-        Effect { version, shard, watermark, newest_event, first_open }
+        Effect { version, shard, watermark, is_waiting, newest_event, first_open }
     }
 
     /// Enriches the events that may be prefetched next, since their keys can come from what that adds.

@@ -17,6 +17,13 @@ pub enum Clock {
     Event(Millis),
     /// The watermark's passing of this time.
     Watermark(Millis),
+    /// The end of a wait for an event that has not come, which the end of a file brings forward.
+    Deadline {
+        /// The time of the event that the wait followed.
+        last_event: Millis,
+        /// When it runs out.
+        deadline: Millis,
+    },
     /// The close of this window, in the aggregation at this place in the configuration.
     Window(usize, Index),
 }

@@ -19,6 +19,7 @@ use crate::reference::History;
 struct Point {
     version: u64,
     watermark: Millis,
+    is_waiting: bool,
     newest_event: Millis,
     first_open: Vec<Index>,
     /// It came after all work up to the first of these times, and before all work after the second.
@@ -27,7 +28,7 @@ struct Point {
 
 impl Point {
     fn new(effect: Effect, config: &Config) -> Self {
-        let Effect { version, watermark, newest_event, first_open, .. } = effect;
+        let Effect { version, watermark, is_waiting, newest_event, first_open, .. } = effect;
         let mut times = vec![watermark, newest_event];
         let first_open = config.aggregations.iter().map(|aggregation| {
             let assigner = config.assigner(aggregation);
@@ -39,13 +40,15 @@ impl Point {
         let first_open = first_open.collect();
         let between =
             (times.iter().copied().fold(watermark, Millis::min), times.into_iter().fold(watermark, Millis::max));
-        Self { version, watermark, newest_event, first_open, between }
+        Self { version, watermark, is_waiting, newest_event, first_open, between }
     }
 
     fn is_in_force(&self, clock: Clock) -> bool {
         match clock {
             Clock::Event(time) => time > self.newest_event,
             Clock::Watermark(time) => time >= self.watermark,
+            Clock::Deadline { deadline, .. } if self.is_waiting => deadline >= self.watermark,
+            Clock::Deadline { last_event, .. } => last_event >= self.watermark,
             Clock::Window(aggregation, index) => index >= self.first_open[aggregation],
         }
     }
@@ -66,6 +69,10 @@ impl Track {
     }
 
     fn version_at(&self, clock: Clock) -> Option<u64> {
+        // Only a deadline can be past one point and not past an earlier one.
+        if let Clock::Deadline { .. } = clock {
+            return self.points.iter().take_while(|point| point.is_in_force(clock)).last().map(|point| point.version);
+        }
         self.points[..self.points.partition_point(|point| point.is_in_force(clock))].last().map(|point| point.version)
     }
 }
