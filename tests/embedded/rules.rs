@@ -102,6 +102,62 @@ fn a_backtrack_gives_windows_sequences_and_silences_the_table_that_they_had() {
 }
 
 #[test]
+fn a_backtrack_gives_a_wait_that_the_end_of_a_file_cut_short_the_table_that_it_had() {
+    let job = Job::embedded(json!({"tables": {"watched": {"key": "id"}}}));
+    let steps = "{name: a, type: t}, {name: b, type: u, absent: true}";
+    sequence(&job, steps, "rules: {a: key in tables.watched}, alert: {}");
+    job.run(&[event(at(1), "a", json!(1))], &[]);
+    job.text(&["table", "put", "watched", "a"]);
+    job.run(&[event(at(40), "a", json!(1))], &[]);
+    assert_eq!(job.select("windowStart", ALERTS), json!([[at(55)]]));
+    assert_a_backtrack_agrees(&job, &[]);
+}
+
+#[test]
+fn a_beginning_that_has_been_answered_takes_no_more_events() {
+    let job = Job::embedded(json!({}));
+    sequence(&job, "{name: a, type: a}, {name: b, type: b}, {name: c, type: c, absent: true}", "alert: {}");
+    let of = |key, types: &str| {
+        types.split(' ').zip(0..).map(|(name, minute)| typed(name, minute, key, json!(1))).collect::<Vec<_>>()
+    };
+    job.run(&[of("answered", "a b c b"), of("too early", "a c b")].concat(), &["--sort"]);
+    assert_eq!(job.select("principals", ALERTS), json!([["too early"]]));
+}
+
+#[test]
+fn a_number_in_an_event_finds_the_key_with_its_digits() {
+    let job = Job::embedded(json!({"tables": {"sims": {"key": "id"}}}));
+    job.workflow("evaluate: on_event, rules: {a: body.sim in tables.sims}, alert: {}");
+    let mut lines = String::new();
+    for (key, sim) in [("a", "89014103211118510721"), ("b", "89014103211118510722"), ("c", "1.50"), ("d", "7.0")] {
+        lines += &(event(TEN, key, json!({"sim": "SIM"})).to_string().replace(r#""SIM""#, sim) + "\n");
+    }
+    for key in ["89014103211118510721", "1.50", "7"] {
+        job.text(&["table", "put", "sims", key]);
+    }
+    job.write("sims.jsonl", &lines);
+    job.text(&["run", "sims.jsonl"]);
+    let mut fired = job.select("principals", ALERTS).as_array().unwrap().clone();
+    fired.sort_by_key(ToString::to_string);
+    assert_eq!(Value::from(fired), json!([["a"], ["c"], ["d"]]));
+}
+
+#[test]
+fn a_decision_places_its_reading_among_those_of_a_meter() {
+    let measures = json!({"used": {"increase": "value"}});
+    let job = Job::embedded(json!({"aggregations": [{"name": "10m", "size": "10m", "measures": measures}]}));
+    let reading = |minute, value: i32| event(at(minute), "a", json!(value));
+    // Between two readings, as a reset between them, after them, and first in the next window.
+    let decisions = [(3, 12, 5), (3, 2, 15), (6, 18, 8), (11, 19, 4)]
+        .map(|(minute, value, used)| json!({"event": reading(minute, value), "outputs": {"used": used}}));
+    let tests = json!([{"name": "x", "events": [reading(1, 10), reading(5, 15)], "decisions": decisions}]);
+    job.workflow(&format!(
+        "evaluate: on_event, read: {{now: {{}}}}, rules: {{a: 'true'}}, flow: {{all: [a, {{output: {{used: now.used}}}}]}}, tests: {tests}"
+    ));
+    assert!(job.text(&["workflow", "test", "workflows"]).contains("1 passed, 0 failed"));
+}
+
+#[test]
 fn an_enriched_event_is_a_duplicate_of_itself_whatever_the_table_says() {
     let job = Job::embedded(json!({"tables": {"d": {"key": "id"}}, "enrich": {"site": "tables.d[principal].site"}}));
     let mut sent = event(TEN, "a", json!(1));

@@ -88,7 +88,9 @@ pub(super) fn constant(value: &Value<'_>) -> Type {
 }
 
 pub(super) fn unknown<'a>(what: &str, typed: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    let hint = match (closest(typed, known.clone()), known.take(40).collect::<Vec<_>>()) {
+    let mut listed: Vec<_> = known.clone().take(40).collect();
+    listed.dedup();
+    let hint = match (closest(typed, known), listed) {
         (Some(name), _) => format!("did you mean `{name}`?"),
         (None, known) if known.is_empty() => "there are none".into(),
         (None, known) => format!("there are {}", known.join(", ")),

@@ -37,7 +37,10 @@ impl Asker<'_> {
             let Decision { result, outputs, .. } =
                 self.ask(expected, json!(expected.args.as_ref().or(test.args.as_ref()))).map_err(located)?;
             let outputs = Json::Object(outputs);
-            let wanted = json!({"result": expected.result, "outputs": expected.outputs});
+            let wanted = match expected.result {
+                Some(result) => json!({"result": result, "outputs": expected.outputs}),
+                None => json!({"outputs": expected.outputs}),
+            };
             match result {
                 Ok(result) if expected.result.is_none_or(|it| it == result) && covers(&outputs, &wanted["outputs"]) => {
                 }
