@@ -85,8 +85,7 @@ pub(super) fn divide(config: &Arc<Config>, store: &Arc<dyn Store>, topology: Top
     }
     let mut notices = Handover::find(&*store, old.division)?;
     let mut still_owns = || sources.iter_mut().try_for_each(CheckpointLog::claim);
-    still_owns()?;
-    notices.copy(&*store, topology, &states, stamp)?;
+    notices.copy(&*store, topology, &states, stamp, &mut still_owns)?;
     // Those of stage 1 have no state.
     let mut states = states.into_iter();
     for (log, progress) in targets {

@@ -14,6 +14,7 @@ use weir_schemas::time::zone::now;
 use weir_schemas::{Millis, Result};
 use weir_store::Store;
 
+use super::Intents;
 use crate::checkpoint::topology::{Stage, Topology};
 use crate::checkpoint::{Manifest, system};
 use crate::on_call::watchdog;
@@ -27,30 +28,43 @@ pub(crate) struct Handover {
     originals: Vec<String>,
     /// Those of tasks that do not run.
     leftovers: Vec<String>,
+    intents: Intents,
     /// No row that it has read has a later one.
     stamp: Millis,
 }
 
 impl Handover {
-    /// The old tasks must have stopped. Check afterwards that the move still has them, or the leftovers may be live.
+    /// The move must have claimed the old tasks.
     pub fn find(store: &dyn Store, old: Topology) -> Result<Self> {
         let mut all = system::list(store, keys::ALL_SINKS)?;
         all.retain(|key| !key.starts_with(&keys::sinks(watchdog::TASK)));
-        let prefixes: Vec<_> = old.tasks(Stage::Aggregate).iter().map(|task| keys::sinks(task)).collect();
+        let running = old.tasks(Stage::Aggregate);
+        let prefixes: Vec<_> = running.iter().map(|task| keys::sinks(task)).collect();
         let (originals, leftovers): (_, Vec<_>) =
             all.into_iter().partition(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-        let mut stamp = 0;
+        let intents = Intents::read(store, |task| running.iter().all(|it| it != task))?;
+        let mut stamp = intents.newest();
         for batch in leftovers.chunks(BATCH) {
             stamp = store.get(&Table::system(), batch)?.iter().flatten().fold(stamp, |all, row| all.max(row.stamp));
         }
-        Ok(Self { originals, leftovers, stamp })
+        Ok(Self { originals, leftovers, intents, stamp })
     }
 
     /// Copies each notice to the task that gets its episode, so that an end still follows its firing.
     ///
     /// `states` are those of the new tasks, whose next commit must add no notices and have a stamp after `stamp`.
-    pub fn copy(&mut self, store: &dyn Store, topology: Topology, states: &[Changes], stamp: Millis) -> Result<()> {
+    /// `still_owns` fails once the move has lost the old tasks. What it took for leftovers may then be live.
+    pub fn copy(
+        &mut self,
+        store: &dyn Store,
+        topology: Topology,
+        states: &[Changes],
+        stamp: Millis,
+        mut still_owns: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        still_owns()?;
         system::delete(store, &self.leftovers, self.stamp)?;
+        self.intents.withdraw(store)?;
         let tasks = topology.tasks(Stage::Aggregate);
         let manifests = Manifest::read_all(store, &tasks)?;
         let owners = owners_of_episodes(states)?;
@@ -84,11 +98,15 @@ impl Handover {
                     entries += 1;
                 }
             }
-            for (mut rows, manifest) in copies.into_iter().zip(&manifests).filter(|(rows, _)| !rows.is_empty()) {
+            // Senders stamp by the clock, and an earlier move may have deleted these keys with such a stamp.
+            let stamp = manifests.iter().fold(newest.max(now()), |all, manifest| all.max(manifest.stamp)) + 1;
+            for (rows, task) in copies.iter_mut().zip(&tasks).filter(|(rows, _)| !rows.is_empty()) {
                 rows.sort_dedup();
-                // Senders stamp by the clock, and an earlier move may have deleted these keys with such a stamp.
-                store.write(&[rows], newest.max(manifest.stamp).max(now()) + 1)?;
+                self.intents.record(store, task, rows, stamp)?;
             }
+            // Whoever takes the tasks from here on finds the intents.
+            still_owns()?;
+            copies.into_iter().filter(|rows| !rows.is_empty()).try_for_each(|rows| store.write(&[rows], stamp))?;
         }
         self.stamp = newest;
         Ok(())
@@ -96,7 +114,8 @@ impl Handover {
 
     /// Call it once the new topology is recorded.
     pub fn delete_originals(self, store: &dyn Store) -> Result<()> {
-        system::delete(store, &self.originals, self.stamp)
+        system::delete(store, &self.originals, self.stamp)?;
+        self.intents.delete(store)
     }
 }
 
@@ -139,10 +158,35 @@ mod tests {
         enqueue("main", "waiting", 1);
 
         let mut handover = Handover::find(&store, old).unwrap();
-        handover.copy(&store, new, &[Changes::default()], 0).unwrap();
+        handover.copy(&store, new, &[Changes::default()], 0, || Ok(())).unwrap();
         handover.delete_originals(&store).unwrap();
         let [row] = &system::get_under(&store, keys::ALL_SINKS).unwrap()[..] else { panic!("not one notice") };
         assert!(row.key.starts_with(&keys::sinks("aggregate-0")));
         assert_eq!(types::NOTICE.decode::<Alert>(&row.state).unwrap().key, "waiting");
+        assert!(system::list(&store, keys::INTENTS).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_copy_that_lands_after_the_next_move_stays_hidden() {
+        let start_a_move = |store: &MemoryStore| {
+            let mut handover = Handover::find(store, Topology(None)).unwrap();
+            handover.copy(store, Topology(Some(1)), &[Changes::default()], 0, || Ok(())).unwrap();
+        };
+        let (first, notice) = (MemoryStore::default(), alert("kim"));
+        system::put(&first, &(Keys::new("main", "sink").firing + &notice.id), &types::NOTICE.encode(&notice)).unwrap();
+        start_a_move(&first);
+
+        // In this store the episode has ended, and the first move's copy comes late.
+        let store = MemoryStore::default();
+        let land = |prefix: &str| {
+            let [row] = &system::get_under(&first, prefix).unwrap()[..] else { panic!("not one row under {prefix}") };
+            let mut rows = system::rows();
+            rows.put(&row.key, &[], &row.state);
+            store.write(&[rows], row.stamp).unwrap();
+        };
+        land(keys::INTENTS);
+        start_a_move(&store);
+        land(&keys::sinks("aggregate-0"));
+        assert!(system::list(&store, keys::ALL_SINKS).unwrap().is_empty());
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! A call that gives no answer may have landed whole, in part or not at all, and what is left of it may land at any later time.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -44,8 +43,6 @@ enum Fault {
 struct State {
     tables: MemoryStore,
     in_flight: Vec<Vec<Mutation>>,
-    /// The keys of the writes that have landed late.
-    landed_late: BTreeSet<String>,
     faults_left: u32,
     /// One write in this many has a fault.
     fault_rate: u32,
@@ -134,11 +131,6 @@ impl State {
         let late = self.in_flight.swap_remove(fastrand::usize(..self.in_flight.len()));
         tell(format_args!("sees {} mutations land late", late.len()));
         reach("a write that lands late", !late.is_empty());
-        for mutation in &late {
-            if let Mutation::Write(_, row) = mutation {
-                self.landed_late.insert(row.key.clone());
-            }
-        }
         self.apply_all(late);
     }
 
@@ -179,18 +171,9 @@ impl State {
 impl Server {
     pub fn new(transactional: bool, omission: Option<Omission>) -> Arc<Self> {
         let (faults_left, fault_rate, landing_rate) = (fastrand::u32(..16), any(&[5, 12, 30]), any(&[20, 100, 500]));
-        let (tables, in_flight, landed_late, arrivals, lock) = Default::default();
-        let state = Mutex::new(State {
-            tables,
-            in_flight,
-            landed_late,
-            faults_left,
-            fault_rate,
-            landing_rate,
-            arrivals,
-            omission,
-            lock,
-        });
+        let (tables, in_flight, arrivals, lock) = Default::default();
+        let state =
+            Mutex::new(State { tables, in_flight, faults_left, fault_rate, landing_rate, arrivals, omission, lock });
         Arc::new(Self { state, transactional })
     }
 
@@ -210,11 +193,6 @@ impl Server {
         while !state.in_flight.is_empty() {
             state.land_one();
         }
-    }
-
-    /// Whether a sink's row came after its call had ended. A killed migration's copy may so outlast an erasure.
-    pub fn is_late_copy(&self, key: &str) -> bool {
-        key.starts_with(keys::ALL_SINKS) && self.state.lock().landed_late.contains(key)
     }
 
     /// A server with no rows but those of the workflows.

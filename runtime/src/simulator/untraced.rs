@@ -18,7 +18,6 @@ use super::world::World;
 use super::{check, oracle};
 use crate::checkpoint::Manifest;
 use crate::checkpoint::progress::Progress;
-use crate::checkpoint::topology::MAIN;
 
 pub fn check(world: &World, progress: &Progress) {
     let (history, tables, counts) = (&world.scenario.history, &world.scenario.tables, &progress.counts);
@@ -100,8 +99,7 @@ fn nothing_is_left(world: &World, joined: oracle::Table) {
     for table in tables.all() {
         // A process that was killed may leave a request, which expires, or a blob, which the next owner deletes.
         let is_left = |key: &str| key.starts_with("request/") || key.starts_with("blob/") && !in_use.contains(key);
-        let is_idle_copy = |key: &str| !key.starts_with(&keys::sinks(MAIN)) && server.is_late_copy(key);
-        for row in server.rows(table, "").into_iter().filter(|row| !is_left(&row.key) && !is_idle_copy(&row.key)) {
+        for row in server.rows(table, "").into_iter().filter(|row| !is_left(&row.key)) {
             let all =
                 String::from_utf8_lossy(&[row.key.as_bytes(), &row.cells, &row.state].concat()).replace("%3A", ":");
             let name = world.scenario.history.forgotten().into_iter().find(|name| all.contains(name));

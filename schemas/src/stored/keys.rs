@@ -138,6 +138,14 @@ pub fn sink_told(task: &str, sink: &str) -> String {
     format!("{}{sink}/told/", sinks(task))
 }
 
+/// The start of the keys of all [`intent`]s.
+pub const INTENTS: &str = "intent/";
+
+/// What a migration is about to copy to a task: [`INTENT`](super::types::INTENT).
+pub fn intent(task: &str, stamp: crate::Millis, place: usize) -> String {
+    format!("{INTENTS}{task}/{stamp:016x}{place:08x}")
+}
+
 /// Since when every start that a task has sent is on record: [`HORIZON`](super::types::HORIZON).
 pub fn horizon(task: &str) -> String {
     format!("horizon/{task}")

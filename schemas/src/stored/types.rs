@@ -57,6 +57,8 @@ stored_types! {
     SINK_HEALTH = StoredType::new("sink's health", 1);
     /// A number that names an erasure of notices, and whether that is under way.
     NOTICE_ERASURE = StoredType::new("erasure of notices", 1);
+    /// The keys of the notices that a migration writes with this row's stamp.
+    INTENT = StoredType::new("intent to copy notices", 1);
     /// A `Lease`.
     DUTY_LEASE = StoredType::new("duty lease", 1);
     /// The counts that the watchdog last acted on, and its alerts.

@@ -158,7 +158,7 @@ fn purge(site: &Site, mut repair: Repair<'_, '_>, person: &Person, began: Millis
     audit::erase(store, person)?;
     let retired = Retired::claim(&site.store, start)?;
     repair.ask_all(|| RepairStep::Purge)?;
-    retired.empty()?;
+    retired.empty(store)?;
     // A process may have written a snapshot of a table just before it read the change.
     for table in reference::holding(store, person.name())? {
         reference::erase(store, &table, person.name())?;
