@@ -102,6 +102,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn hashes_differ_at_both_ends() {
+        let ends = |shift: u32| std::collections::BTreeSet::from_iter((0..64).map(|hash| wide(hash) >> shift & 127));
+        assert!(ends(0).len() > 32 && ends(57).len() > 32);
+    }
+
+    #[test]
     fn a_number_that_is_used_again_names_only_its_new_series() {
         let mut table = KeyTable::default();
         let long = |end| format!("{}{end}", "k".repeat(20));

@@ -299,3 +299,30 @@ impl Rollups {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_of_different_lengths_do_not_push_each_other_out() {
+        let (closed, mut rollups) = (Closed::new(0), Rollups::default());
+        let source = Source { closed: &closed, measures: &[], first_open: 100, first_unexpired: 100 };
+        let request = |windows| PeriodRequest { aggregation: 0, series: "a".into(), windows, offset: 0 };
+        for windows in [0..100, 98..100] {
+            rollups.merge(&request(windows.clone()), windows, &source);
+        }
+        assert!(rollups.lacks(&request(0..100), 0..100).iter().all(Range::is_empty));
+    }
+
+    #[test]
+    fn a_stack_grows_by_a_share_of_its_length() {
+        let (mut stack, mut capacities) = (Stack::default(), Vec::new());
+        for index in 0..1000 {
+            stack.push(index, &Accumulator::default(), &[]);
+            capacities.push(stack.windows.capacity());
+        }
+        capacities.dedup();
+        assert!(capacities.len() < 40 && stack.windows.capacity() <= 1250, "{capacities:?}");
+    }
+}

@@ -404,3 +404,15 @@ fn a_warm_up_that_is_sure_gives_the_episodes_of_all_history() {
         assert!(sure > 0 || workflow.contains("keep") || workflow.contains("silent"), "{workflow} is never sure");
     }
 }
+
+#[test]
+fn a_warm_up_is_sure_after_a_streak_or_once_no_silence_can_be_cooling_down() {
+    let is_sure = |workflow: &str, windows: &str| {
+        let mut rig = Rig::new(workflow, false);
+        rig.close(0).executor.begin_warm_up(0, FIRST + 1);
+        rig.feed(windows).executor.end_warm_up()
+    };
+    assert_eq!(["90 90", "90 90 90"].map(|windows| is_sure(&hot(""), windows)), [false, true]);
+    let silent = "silent_for: 30m, forget_after: 40m, alert: {cooldown: 1h}";
+    assert_eq!(["1 - - - ", "1 1 1 1 "].map(|windows| is_sure(silent, &(windows.repeat(4) + "1"))), [false, true]);
+}

@@ -183,3 +183,29 @@ impl Cache {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_loses_only_the_fingerprint_that_is_removed() {
+        for removed in [1, 2] {
+            let mut entry = Entry::default();
+            (1..=3).for_each(|fingerprint| entry.add(fingerprint));
+            entry.remove(removed);
+            assert!((1..=3).all(|fingerprint| entry.holds(fingerprint) == (fingerprint != removed)));
+        }
+    }
+
+    #[test]
+    fn the_oldest_entries_leave_until_an_eighth_is_free() {
+        let mut cache = Cache::new(80 * (ENTRY_BYTES + SMALL_BYTES), None);
+        for id in 0..100 {
+            cache.add(Ticket { id, time: id as Millis * BUCKET }, None, 1);
+        }
+        assert!(!cache.trim(0) && cache.trim(1));
+        assert!((0..100).all(|id| cache.get(id).is_some() == (id >= 30)));
+        assert_eq!(cache.horizon, Some(29 * BUCKET));
+    }
+}

@@ -73,10 +73,13 @@ impl Rig {
             });
         }
         self.commit += 1;
-        let keys = batch
-            .into_iter()
-            .map(|parsed| self.deduplicator.admit(parsed, self.commit).map(|event| event.key))
-            .collect();
+        let admit = |parsed| {
+            let was_seen = self.deduplicator.has_seen(&parsed);
+            let event = self.deduplicator.admit(parsed, self.commit);
+            assert_eq!(was_seen, event.is_none());
+            event.map(|event| event.key)
+        };
+        let keys = batch.into_iter().map(admit).collect();
         self.unpublished.push_back(self.deduplicator.take_rows());
         self.publish(1);
         self.deduplicator.trim(self.commit - 1);

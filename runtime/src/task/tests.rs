@@ -72,6 +72,17 @@ fn a_late_event_reads_only_the_windows_round_it() {
 }
 
 #[test]
+fn a_late_event_fires_nothing_if_only_the_store_has_a_later_window_of_its_key() {
+    let config = "{time: {allowed_lateness: 1h}, aggregations: [{name: a, size: 1m}]}";
+    let mut run = TestRun::new(config);
+    run.take([event("t", TEN, "a", 1), event("t", TEN + 10 * MINUTE, "b", 1)]);
+    let mut run = run.restart(config);
+    run.publish(1, "type: t, rules: {hot: avg > 80}, alert: {}");
+    run.take(["a", "c"].map(|key| event("t", TEN - 5 * MINUTE, key, 99)));
+    assert_eq!(Vec::from_iter(run.alerts.iter().map(|alert| &*alert.key)), ["c"]);
+}
+
+#[test]
 fn an_event_that_turns_late_within_its_batch_is_judged_with_its_history() {
     let config = "{time: {allowed_lateness: 1h}, aggregations: [{name: a, size: 1m}]}";
     let mut run = TestRun::new(config);
@@ -211,6 +222,21 @@ fn each_late_reading_is_a_revision_of_the_next_window_also_within_one_commit() {
     run.take([event("t", TEN + MINUTE, "a", 9), event("t", TEN + 5 * MINUTE, "b", 1)]);
     run.take([event("t", TEN, "a", 1), event("t", TEN + 1, "a", 2)]);
     assert_eq!(run.rows(&run.tables().windows[0])[1].cells().int(dws::REVISION), Some(2));
+}
+
+#[test]
+fn a_late_reading_reaches_as_far_as_max_gap_also_over_a_short_day() {
+    // In New York, 9 March 2025 has 23 hours.
+    let midnight = TEN + 8 * DAY - 5 * HOUR;
+    for (size, max_gap, gap) in [("1m", "30s", 2), ("1d", "2850m", 47 * HOUR + 2)] {
+        let measures = format!("{{used: {{increase: value, max_gap: {max_gap}}}}}");
+        let settings = format!("name: a, size: {size}, timezone: America/New_York, measures: {measures}");
+        let mut run = TestRun::new(&format!("aggregations: [{{{settings}}}]"));
+        run.take([event("t", midnight - 1 + gap, "a", 9), event("t", midnight - 1, "a", 2)]);
+        run.step([Step::End]);
+        let rows = run.rows(&run.tables().windows[0]);
+        assert_eq!(rows[1].cells().double(dws::COLUMNS.len()), Some(7.0), "{size}");
+    }
 }
 
 #[test]
