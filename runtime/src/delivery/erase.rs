@@ -15,6 +15,11 @@ use crate::checkpoint::system;
 use crate::task::notices::Keys;
 use crate::unique;
 
+/// The stamp of an erasure's new copy of a notice. It may land late, so whoever deletes the notice uses this stamp too.
+pub(super) fn rewrite_stamp(stamp: Millis) -> Millis {
+    stamp + 1
+}
+
 /// What is to become of one stored notice.
 #[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub(crate) enum Erasure {
@@ -88,7 +93,7 @@ fn erase_rows(
             Erasure::Keep => continue,
             Erasure::Remove => {
                 removed.delete(&row.key);
-                records.newest = records.newest.max(row.stamp);
+                records.newest = records.newest.max(rewrite_stamp(row.stamp));
                 if let [_, task, sink, ..] = row.key.split('/').collect::<Vec<_>>()[..] {
                     let keys = Keys::new(task, sink);
                     records.keys.extend([keys.firing, keys.told].map(|prefix| format!("{prefix}{}", alert.id)));
@@ -98,7 +103,7 @@ fn erase_rows(
             Erasure::Replace(new) if !dry_run => {
                 let mut rows = system::rows();
                 rows.put(&row.key, &[], &types::NOTICE.encode(&new));
-                store.write(&[rows], row.stamp + 1)?;
+                store.write(&[rows], rewrite_stamp(row.stamp))?;
             }
             Erasure::Replace(_) => {}
         }
@@ -141,6 +146,17 @@ mod tests {
             system::put(&store, &key, &types::NOTICE.encode(&notice)).unwrap();
         }
         assert_eq!([true, false, true].map(|dry_run| erase(&store, &mut without_kim, dry_run).unwrap()), [2, 2, 0]);
+    }
+
+    #[test]
+    fn a_killed_erasures_late_write_does_not_bring_a_notice_back() {
+        let store = MemoryStore::default();
+        let mut rows = system::rows();
+        rows.put(&Keys::new("main", "sink").entry(1, 0), &[], &types::NOTICE.encode(&alert("kim")));
+        store.write(&[rows.clone()], 7).unwrap();
+        assert_eq!(erase(&store, &mut without_kim, false).unwrap(), 1);
+        store.write(&[rows], rewrite_stamp(7)).unwrap();
+        assert!(system::list(&store, keys::ALL_SINKS).unwrap().is_empty());
     }
 
     #[test]

@@ -15,6 +15,7 @@ use weir_schemas::{Millis, Result};
 use weir_store::Store;
 
 use super::Intents;
+use super::erase::rewrite_stamp;
 use crate::checkpoint::topology::{Stage, Topology};
 use crate::checkpoint::{Manifest, system};
 use crate::on_call::watchdog;
@@ -29,7 +30,7 @@ pub(crate) struct Handover {
     /// Those of tasks that do not run.
     leftovers: Vec<String>,
     intents: Intents,
-    /// No row that it has read has a later one.
+    /// A delete with it hides every row that has been read.
     stamp: Millis,
 }
 
@@ -47,7 +48,7 @@ impl Handover {
         for batch in leftovers.chunks(BATCH) {
             stamp = store.get(&Table::system(), batch)?.iter().flatten().fold(stamp, |all, row| all.max(row.stamp));
         }
-        Ok(Self { originals, leftovers, intents, stamp })
+        Ok(Self { originals, leftovers, intents, stamp: rewrite_stamp(stamp) })
     }
 
     /// Copies each notice to the task that gets its episode, so that an end still follows its firing.
@@ -75,7 +76,7 @@ impl Handover {
         for batch in self.originals.chunks(BATCH) {
             let mut copies = vec![system::rows(); tasks.len()];
             for Row { key, state, stamp, .. } in store.get(&Table::system(), batch)?.into_iter().flatten() {
-                newest = newest.max(stamp);
+                newest = newest.max(rewrite_stamp(stamp));
                 let [_, task, sink, ..] = key.split('/').collect::<Vec<_>>()[..] else { continue };
                 let old = Keys::new(task, sink);
                 if key == old.done {
@@ -178,15 +179,37 @@ mod tests {
 
         // In this store the episode has ended, and the first move's copy comes late.
         let store = MemoryStore::default();
-        let land = |prefix: &str| {
+        let land = |prefix: &str, restamp: fn(Millis) -> Millis| {
             let [row] = &system::get_under(&first, prefix).unwrap()[..] else { panic!("not one row under {prefix}") };
             let mut rows = system::rows();
             rows.put(&row.key, &[], &row.state);
-            store.write(&[rows], row.stamp).unwrap();
+            store.write(&[rows], restamp(row.stamp)).unwrap();
         };
-        land(keys::INTENTS);
+        land(keys::INTENTS, |stamp| stamp);
         start_a_move(&store);
-        land(&keys::sinks("aggregate-0"));
+        land(&keys::sinks("aggregate-0"), |stamp| stamp);
+        land(&keys::sinks("aggregate-0"), rewrite_stamp);
         assert!(system::list(&store, keys::ALL_SINKS).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_move_gets_past_a_damaged_intent() {
+        let store = MemoryStore::default();
+        system::put(&store, &keys::intent("aggregate-0", 1, 2), b"damaged").unwrap();
+        let mut handover = Handover::find(&store, Topology(None)).unwrap();
+        handover.copy(&store, Topology(Some(1)), &[Changes::default()], 0, || Ok(())).unwrap();
+        handover.delete_originals(&store).unwrap();
+        assert!(system::list(&store, keys::INTENTS).unwrap().is_empty());
+    }
+
+    #[test]
+    fn two_moves_with_one_stamp_keep_both_intents() {
+        let store = MemoryStore::default();
+        for (mut intents, key) in ["a", "b"].map(|key| (Intents::read(&store, |_| true).unwrap(), key)) {
+            let mut copies = system::rows();
+            copies.put(key, &[], b"notice");
+            intents.record(&store, "aggregate-0", &copies, 7).unwrap();
+        }
+        assert_eq!(system::list(&store, keys::INTENTS).unwrap().len(), 2);
     }
 }

@@ -7,7 +7,9 @@ use weir_schemas::rows::{Row, Rows};
 use weir_schemas::stored::{keys, types};
 use weir_schemas::{Millis, Result};
 use weir_store::Store;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::erase::rewrite_stamp;
 use crate::checkpoint::system;
 
 pub(crate) struct Intents(Vec<Row>);
@@ -28,15 +30,20 @@ impl Intents {
     /// Deletes the copies. The intents stay, so that the next move stamps its own copies later.
     pub fn withdraw(&self, store: &dyn Store) -> Result<()> {
         for row in &self.0 {
-            system::delete(store, &types::INTENT.decode::<Vec<String>>(&row.state)?, row.stamp)?;
+            match types::INTENT.decode::<Vec<String>>(&row.state) {
+                Ok(copies) => system::delete(store, &copies, rewrite_stamp(row.stamp))?,
+                // Only a finished move deletes intents, so an error would stop every move and erasure for good.
+                Err(error) => tracing::warn!("skipped the row {}: {}", row.key, error.message),
+            }
         }
         Ok(())
     }
 
     pub fn record(&mut self, store: &dyn Store, task: &str, copies: &Rows, stamp: Millis) -> Result<()> {
         let copied = Vec::from_iter(copies.iter().map(|copy| String::from_utf8_lossy(copy.key)));
-        let (key, mut rows) = (keys::intent(task, stamp, self.0.len()), system::rows());
-        rows.put(&key, &[], &types::INTENT.encode(&copied));
+        let state = types::INTENT.encode(&copied);
+        let (key, mut rows) = (keys::intent(task, stamp, xxh3_64(&state)), system::rows());
+        rows.put(&key, &[], &state);
         self.0.push(Row { key, stamp, ..Row::default() });
         store.write(&[rows], stamp)
     }

@@ -142,8 +142,9 @@ pub fn sink_told(task: &str, sink: &str) -> String {
 pub const INTENTS: &str = "intent/";
 
 /// What a migration is about to copy to a task: [`INTENT`](super::types::INTENT).
-pub fn intent(task: &str, stamp: crate::Millis, place: usize) -> String {
-    format!("{INTENTS}{task}/{stamp:016x}{place:08x}")
+/// Two migrations can have one stamp, so the key has the hash of the value.
+pub fn intent(task: &str, stamp: crate::Millis, hash: u64) -> String {
+    format!("{INTENTS}{task}/{stamp:016x}{hash:016x}")
 }
 
 /// Since when every start that a task has sent is on record: [`HORIZON`](super::types::HORIZON).
